@@ -1,0 +1,1 @@
+"""From images to region features: describe, code, pool and normalise."""

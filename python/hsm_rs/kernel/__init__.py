@@ -1,0 +1,1 @@
+"""Additive kernels over regions, their feature maps, and the relationship matrix R."""
