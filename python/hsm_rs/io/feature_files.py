@@ -1,0 +1,184 @@
+"""Region features on disk: npy, npz and LIBSVM text."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hsm_rs.features import RegionFeatures, check_region_count
+from hsm_rs.io import archives
+
+_KIND = "a feature file"
+
+
+@dataclass(eq=False)
+class FeatureSet:
+    """Region features and what a file says about their rows.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n, N, d) or RegionFeatures
+    labels, label_names, paths, is_train : optional
+        As in `Dataset`.
+    metadata : dict
+        JSON values. For LIBSVM text, ``"zero_based"`` tells how the indices were read.
+    """
+
+    X: Any
+    labels: np.ndarray | None = None
+    label_names: list[str] | None = None
+    paths: list[Path] | None = None
+    is_train: np.ndarray | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+def read_features(
+    path: str | os.PathLike[str],
+    *,
+    n_regions: int | None = None,
+    width: int | None = None,
+    zero_based: bool | None = None,
+    label_names: Sequence[str] | None = None,
+) -> FeatureSet:
+    """Read region features, with labels where the file has them.
+
+    Parameters
+    ----------
+    path : path
+        An npy file (memory-mapped); an npz file (ours, SciPy's, or one with X and y); or LIBSVM
+        text. The content decides.
+    n_regions : int, optional
+        N. Required where the file holds flat rows.
+    width : int, optional
+        The expected N * d. LIBSVM rows are padded to it; by default, to a multiple of N.
+    zero_based : bool, optional
+        Whether LIBSVM indices start at 0. By default they do only if index 0 occurs, so give a
+        test file its training file's ``metadata["zero_based"]``.
+    label_names : sequence of str, optional
+        Read LIBSVM labels as a 0/1 matrix with these columns, those of the training file.
+
+    Returns
+    -------
+    FeatureSet
+    """
+    path = Path(path)
+    if n_regions is not None:
+        check_region_count(n_regions, width or 0)
+    with open(path, "rb") as file:
+        magic = file.read(6)
+    if magic == np.lib.format.MAGIC_PREFIX:
+        with archives.reading(path, _KIND):
+            features = FeatureSet(np.load(path, mmap_mode="r"))
+    elif magic.startswith(b"PK"):
+        features = _read_npz(path)
+    else:
+        from hsm_rs.io.libsvm import read_libsvm  # imports scikit-learn
+
+        X, y, names, zero_based = read_libsvm(path, n_regions or 1, width, zero_based, label_names)
+        features = FeatureSet(X, y, names, metadata={"zero_based": zero_based})
+    try:
+        features.X = _as_regions(features.X, n_regions)
+        _check_rows(features)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    _, found_regions, d = features.X.shape
+    if n_regions not in (None, found_regions) or width not in (None, found_regions * d):
+        expected = f"{n_regions or found_regions} regions and {width or found_regions * d} values"
+        raise ValueError(
+            f"{path} holds features of shape {features.X.shape}, but {expected} an image are "
+            "expected. Encode every file with the same settings."
+        )
+    return features
+
+
+def write_features(path: str | os.PathLike[str], features: FeatureSet) -> None:
+    """Write features as npz, atomically.
+
+    Parameters
+    ----------
+    path : path
+        Used as it is: no extension is added.
+    features : FeatureSet
+    """
+    X = _as_regions(features.X, None)
+    _check_rows(features)
+    arrays: dict[str, Any] = {"X": X}
+    if isinstance(X, RegionFeatures):  # under SciPy's names, so that its load_npz reads the file
+        arrays = {name: getattr(X.matrix, name) for name in ("data", "indices", "indptr", "shape")}
+        arrays |= {"format": b"csr", "n_regions": X.n_regions}
+    arrays |= {
+        "y": features.labels,
+        "label_names": features.label_names,
+        "paths": None if features.paths is None else [os.fspath(p) for p in features.paths],
+        "is_train": features.is_train,
+        "metadata": archives.pack_json(archives.plain_metadata(features.metadata)),
+    }
+    archives.write_archive(path, {k: _plain(v) for k, v in arrays.items() if v is not None})
+
+
+def _plain(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    return np.array(array.tolist()) if array.dtype.hasobject else array  # strings from pandas
+
+
+def _read_npz(path: Path) -> FeatureSet:
+    with archives.open_archive(path, _KIND) as archive:
+        if "X" in archive:
+            X = archive["X"]
+        elif "format" in archive:
+            X = sparse.load_npz(path)
+            X = archives.checked_sparse(X) if hasattr(X, "indptr") else X
+        elif len(archive) == 1:
+            (X,) = archive.values()
+        else:
+            raise archives.FormatError(
+                f"{path} holds {sorted(archive)} but no X. Save it with np.savez(path, X=X, y=y)."
+            )
+        if "n_regions" in archive:
+            X = _as_regions(X, int(archive["n_regions"]))
+        features = FeatureSet(X, archive.get("y"), is_train=archive.get("is_train"))
+        if features.labels is not None and features.labels.shape[1:] == (1,):
+            features.labels = features.labels[:, 0]  # a column vector, as from MATLAB
+        if features.is_train is not None:
+            features.is_train = features.is_train.astype(bool)
+        if "label_names" in archive:
+            features.label_names = archive["label_names"].astype(str).tolist()
+        if "paths" in archive:
+            features.paths = [Path(name) for name in archive["paths"].astype(str)]
+        if "metadata" in archive:
+            features.metadata = dict(archives.unpack_json(archive["metadata"]))
+        return features
+
+
+def _as_regions(X: Any, n_regions: int | None) -> Any:
+    if isinstance(X, RegionFeatures):
+        return X
+    if X.dtype.kind not in "buif" or X.ndim not in (2, 3) or 0 in X.shape:
+        raise ValueError(
+            "features must be real numbers of shape (n, N, d) or (n, N * d), with at least one "
+            f"row; got {X.dtype} of shape {X.shape}."
+        )
+    if X.ndim == 3:
+        return X
+    if n_regions is None:
+        raise ValueError(
+            f"the features are flat, of shape {X.shape}. Give the number of regions as n_regions "
+            "(--regions on the command line), or use an (n, N, d) array."
+        )
+    check_region_count(n_regions, X.shape[1])
+    return RegionFeatures(X, n_regions) if sparse.issparse(X) else X.reshape(len(X), n_regions, -1)
+
+
+def _check_rows(features: FeatureSet) -> None:
+    n = len(features.X)
+    for name in ("labels", "paths", "is_train"):
+        values = getattr(features, name)
+        if values is not None and np.shape(values)[:1] != (n,):
+            raise ValueError(
+                f"there are {n} rows of features, but {name} has shape {np.shape(values)}. "
+                "Give one entry a row."
+            )
