@@ -1,7 +1,7 @@
 """Hyper-spatial matching: compare images over all pairs of regions, weighted by a learned R."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 # Names load on first use: scikit-learn takes a second to import, which `hsm --help` must not pay.
 _MODULES = {
@@ -16,7 +16,8 @@ _MODULES = {
     "kernel.exact": ["explain_match", "hsm_kernel"],
     "kernel.maps": ["AdditiveKernelMap", "HSMFeatureMap"],
     "kernel.normalizer": ["RegionNormalizer"],
-    "kernel.relationship": ["learn_relationship", "relationship_stability"],
+    "kernel.relationship": ["relationship_stability"],
+    "kernel.sdp": ["learn_relationship"],
     "kernel.self_similarity": ["SelfSimilarity", "self_similarity"],
     "recipes": ["make_recipe"],
     "svm.classifier": ["HSMClassifier"],

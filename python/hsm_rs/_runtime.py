@@ -1,19 +1,24 @@
 """Threads, memory and progress bars, as every stage uses them."""
 
+import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import psutil
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from hsm_rs._core import Job
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -63,9 +68,27 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def serial_blas() -> AbstractContextManager[Any]:
-    """Hold BLAS to one thread, so that its rounding does not depend on the number of cores."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+_blas_lock = threading.RLock()
+
+
+def _renew_blas_lock() -> None:
+    global _blas_lock
+    _blas_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # the thread that holds the lock is not in the child
+    os.register_at_fork(after_in_child=_renew_blas_lock)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread.
+
+    Its rounding then does not depend on the number of cores, and its idle threads do not spin
+    against ours. The limit is global, so callers take turns.
+    """
+    with _blas_lock, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def available_memory() -> int:
@@ -95,11 +118,16 @@ def progress_bar(label: str, verbose: bool | int, **options: Any) -> tqdm:
     return tqdm(desc=label, disable=None if verbose else True, leave=False, **options)
 
 
+def job(n_jobs: int | None) -> Job:
+    """Return the handle on which calls into the core run."""
+    return Job(thread_count(n_jobs))
+
+
 @contextmanager
-def core_progress(label: str, verbose: bool | int) -> Iterator[Callable[[int, int], None] | None]:
-    """Yield the callback through which a call into the core reports (done, total)."""
+def reporting_job(n_jobs: int | None, label: str, verbose: bool | int) -> Iterator[Job]:
+    """Yield a handle whose calls show a progress bar if `verbose`."""
     if not verbose:
-        yield None
+        yield job(n_jobs)
         return
     with progress_bar(label, verbose) as bar:
 
@@ -107,4 +135,16 @@ def core_progress(label: str, verbose: bool | int) -> Iterator[Callable[[int, in
             bar.total = total
             bar.update(done - bar.n)
 
-        yield report
+        yield Job(thread_count(n_jobs), report)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any, what: str, alternative: str) -> np.ndarray:
+    """Allocate an output, or raise MemoryError with its size and the alternative."""
+    require_memory(math.prod(shape) * np.dtype(dtype).itemsize, what, alternative)
+    return np.zeros(shape, dtype)
+
+
+def batches(count: int, bytes_each: float, budget: int = 1 << 27) -> list[slice]:
+    """Cut `count` items into runs of about `budget` bytes."""
+    step = max(int(budget / max(bytes_each, 1)), 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

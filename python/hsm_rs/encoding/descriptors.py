@@ -1,0 +1,134 @@
+"""Local descriptors on regular grids."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from hsm_rs import _core
+from hsm_rs._checks import check_count, check_number
+from hsm_rs._estimator import Estimator
+from hsm_rs._runtime import job, zeros
+from hsm_rs.io.images import as_image
+
+#: Brightness, red against green, and yellow against blue (van de Sande et al., PAMI 2010).
+_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
+
+
+class Descriptor(Estimator):
+    """Describes patches of an image. It learns nothing."""
+
+    def _compiled(self) -> _core.Descriptor:
+        raise NotImplementedError
+
+    def _planes(self, image: Any, max_size: int | None) -> np.ndarray:
+        """Return the (channels, H, W) pixels that the core describes."""
+        color = getattr(self, "color", False)
+        pixels = as_image(image, color=color, max_size=max_size)
+        return np.einsum("oc,yxc->oyx", _OPPONENT, pixels, order="C") if color else pixels[None]
+
+    def _extract(self, run: _core.Job | None, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        core = self._compiled()
+        shape = core.shape(planes)
+        descriptors = zeros(shape, np.float32, "The descriptors", "Lower max_size or raise step.")
+        positions = np.zeros((shape[0], 2), np.float32)
+        core.extract(run, planes, positions, descriptors)
+        return positions, descriptors
+
+    def extract(
+        self, image: Any, *, max_size: int | None = 640, n_jobs: int | None = -1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Describe one image.
+
+        Parameters
+        ----------
+        image : path, PIL image or array
+        max_size : int or None
+            A longer side is scaled down to this first.
+        n_jobs : int
+            Threads, which take a scale each.
+
+        Returns
+        -------
+        positions : float32 ndarray of shape (m, 2)
+            The patches' centres (x, y), in [0, 1] from the top left.
+        descriptors : float32 ndarray of shape (m, length)
+        """
+        return self._extract(job(n_jobs), self._planes(image, max_size))
+
+
+@dataclass(eq=False, repr=False)
+class DenseSIFT(Descriptor):
+    """SIFT on a grid at several scales, with VLFeat's flat window and order of values.
+
+    Parameters
+    ----------
+    step : int
+        Pixels between patches.
+    sizes : sequence of int
+        Pixels in a side of a bin; a patch is 4 x 4 bins. Sizes that an image cannot hold are left
+        out; it must hold the smallest, which takes 3 * size + 1 pixels.
+    root : bool
+        RootSIFT: the square root of the L1-normalised descriptor.
+    color : bool
+        Describe three opponent colour channels, for 384 values instead of 128.
+    smoothing : float
+        Each scale is blurred by this times its size.
+    contrast_threshold : float
+        A patch whose mean gradient is lower gets a descriptor of zeros.
+
+    Examples
+    --------
+    >>> positions, descriptors = DenseSIFT(step=8, sizes=[4]).extract(np.eye(32))
+    >>> positions.shape, descriptors.shape
+    ((9, 2), (9, 128))
+    """
+
+    step: int = 4
+    sizes: Sequence[int] = (2, 3, 5, 8, 12)
+    _: KW_ONLY
+    root: bool = True
+    color: bool = False
+    smoothing: float = 1 / 6
+    contrast_threshold: float = 0.005
+
+    def _compiled(self) -> _core.Descriptor:
+        return _core.Descriptor.sift(
+            check_count("step", self.step),
+            [check_count("Each of sizes", size) for size in np.ravel(self.sizes)],
+            check_number("smoothing", self.smoothing, zero=True),
+            check_number("contrast_threshold", self.contrast_threshold, zero=True),
+            bool(self.root),
+        )
+
+
+@dataclass(eq=False, repr=False)
+class HOG(Descriptor):
+    """Histograms of oriented gradients: each block of cells is one descriptor.
+
+    The values equal scikit-image's `hog` with L2-Hys blocks.
+
+    Parameters
+    ----------
+    cell_size : int
+        Pixels in a side of a cell, and between blocks. The SSH poster's settings are 8, 6 and 4.
+    block_size : int
+        Cells in a side of a block.
+    orientations : int
+        Bins over half a turn.
+
+    Examples
+    --------
+    >>> HOG(cell_size=8).extract(np.eye(32))[1].shape
+    (9, 36)
+    """
+
+    cell_size: int = 8
+    _: KW_ONLY
+    block_size: int = 2
+    orientations: int = 9
+
+    def _compiled(self) -> _core.Descriptor:
+        names = ("cell_size", "block_size", "orientations")
+        return _core.Descriptor.hog(*(check_count(name, getattr(self, name)) for name in names))

@@ -1,0 +1,81 @@
+"""Power and norm normalisation of each region."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+
+from hsm_rs import _core
+from hsm_rs._checks import check_choice, check_number
+from hsm_rs._estimator import RegionEstimator
+from hsm_rs._regions import Regions
+from hsm_rs._runtime import job, require_memory
+
+
+def check_normalisation(power: Any, norm: Any) -> tuple[float, str | None]:
+    check_choice("norm", norm, ["l2", "l1", None])
+    if check_number("power", power) > 2:
+        raise ValueError(f"power must be at most 2; got {power!r}.")
+    return float(power), norm
+
+
+def normalised(run: _core.Job, x: Regions, power: float, norm: str | None) -> Regions:
+    """Return a normalised copy of valid features."""
+    require_memory(2 * x.values.nbytes, "The normalised features", "Transform fewer rows.")
+    if x.pattern is None:
+        out = replace(x, values=x.values.copy())
+        ends = np.arange(1, len(x) * x.shape[1] + 1) * x.shape[2]
+    else:
+        starts, columns = x.pattern
+        out = replace(x, values=x.values.copy(), pattern=(starts.copy(), columns.copy()))
+        regions = columns // x.shape[2]
+        ends = np.union1d(np.flatnonzero(regions[1:] != regions[:-1]) + 1, starts)
+    _core.normalise(run, (power, norm), out.values, ends.astype(np.int64))
+    return out
+
+
+@dataclass(eq=False, repr=False)
+class RegionNormalizer(TransformerMixin, RegionEstimator):
+    """Raise each value to a power, keeping its sign, then give each region a unit norm.
+
+    It learns nothing, and keeps the form and precision of its input. An empty region stays zero.
+
+    Parameters
+    ----------
+    power : float
+    norm : {"l2", "l1", None}
+    n_regions, n_jobs
+        As in `hsm_kernel`.
+
+    Examples
+    --------
+    >>> RegionNormalizer().fit_transform([[[9, 16], [0, 0]]])
+    array([[[0.6, 0.8],
+            [0. , 0. ]]])
+    """
+
+    power: float = 0.5
+    norm: str | None = "l2"
+    _: KW_ONLY
+    n_regions: int | None = None
+    n_jobs: int | None = -1
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the arguments, and remember the shape of X."""
+        check_normalisation(self.power, self.norm)
+        self._check_fit_input(X, keep_precision=True)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the normalised features."""
+        x = self._check_stateless_input(X)
+        out = normalised(job(self.n_jobs), x, *check_normalisation(self.power, self.norm))
+        return x.like_input(out.matrix(), x.shape[1])

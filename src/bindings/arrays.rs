@@ -1,0 +1,94 @@
+//! NumPy arrays as slices.
+
+use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::kernel::Relationship;
+use crate::matrix::{Features, Values};
+
+pub type Input<'py, T> = PyReadonlyArrayDyn<'py, T>;
+pub type Output<'py, T> = PyReadwriteArrayDyn<'py, T>;
+
+/// `as_slice` also accepts Fortran order, which would transpose the data silently.
+fn check_order(c_contiguous: bool) -> PyResult<()> {
+    if c_contiguous { Ok(()) } else { Err(PyValueError::new_err("the array must be C-contiguous")) }
+}
+
+pub fn read<'a, T: Element>(array: &'a Input<T>) -> PyResult<&'a [T]> {
+    check_order(array.is_c_contiguous())?;
+    Ok(array.as_slice()?)
+}
+
+pub fn write<'a, T: Element>(array: &'a mut Output<T>) -> PyResult<&'a mut [T]> {
+    check_order(array.is_c_contiguous())?;
+    Ok(array.as_slice_mut()?)
+}
+
+/// The length of the last axis.
+pub fn row_len<T: Element>(array: &Input<T>) -> usize {
+    array.shape().last().copied().unwrap_or(1)
+}
+
+/// One (N, N) matrix, or each of a stack.
+pub fn relationships(array: &Input<f64>) -> PyResult<Vec<Relationship>> {
+    let regions = row_len(array);
+    let matrices = read(array)?.chunks((regions * regions).max(1));
+    let all = matrices
+        .map(|matrix| Relationship::new(matrix, regions))
+        .collect::<crate::Result<Vec<_>>>()?;
+    if all.is_empty() { Err(PyValueError::new_err("R is empty")) } else { Ok(all) }
+}
+
+#[derive(FromPyObject)]
+pub enum Floats<'py> {
+    F32(Input<'py, f32>),
+    F64(Input<'py, f64>),
+}
+
+#[derive(FromPyObject)]
+pub enum FloatOutput<'py> {
+    F32(Output<'py, f32>),
+    F64(Output<'py, f64>),
+}
+
+/// Evaluates `$body` with `$slice` bound to an output of either precision.
+macro_rules! with_output {
+    ($output:expr, $slice:ident => $body:expr) => {
+        match $output {
+            FloatOutput::F32(mut array) => {
+                let $slice = write(&mut array)?;
+                $body
+            }
+            FloatOutput::F64(mut array) => {
+                let $slice = write(&mut array)?;
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_output;
+
+/// Python's `Regions`.
+#[derive(FromPyObject)]
+pub struct Regions<'py> {
+    values: Floats<'py>,
+    pattern: Option<(Input<'py, i64>, Input<'py, i32>)>,
+    shape: (usize, usize, usize),
+}
+
+impl Regions<'_> {
+    pub fn view(&self) -> PyResult<Features<'_>> {
+        let values: Values = match &self.values {
+            Floats::F32(values) => read(values)?.into(),
+            Floats::F64(values) => read(values)?.into(),
+        };
+        let (rows, regions, words) = self.shape;
+        Ok(match &self.pattern {
+            None => Features::dense(values, rows, regions, words)?,
+            Some((starts, columns)) => {
+                Features::sparse(values, read(starts)?, read(columns)?, regions, words)?
+            }
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Running the core from Python, so that Ctrl-C and progress bars work.
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+use crate::Context;
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// How calls run: on how many threads, and which function hears of their (done, total).
+#[pyclass(frozen, module = "hsm_rs._core")]
+pub struct Job {
+    #[pyo3(get)]
+    threads: usize,
+    report: Option<Py<PyAny>>,
+}
+
+#[pymethods]
+impl Job {
+    #[new]
+    #[pyo3(signature = (threads, report=None))]
+    fn new(threads: usize, report: Option<Py<PyAny>>) -> Self {
+        Self { threads, report }
+    }
+}
+
+impl Job {
+    /// Python sees signals on its main thread only, so this thread polls while the pool works.
+    pub fn run<R: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Context) -> crate::Result<R> + Send,
+    ) -> PyResult<R> {
+        let ctx = &Context::new(self.threads)?;
+        let poll = |py: Python| {
+            py.check_signals()?;
+            self.report.as_ref().map_or(Ok(()), |report| report.call1(py, ctx.progress()).map(drop))
+        };
+        py.detach(|| {
+            let (sender, receiver) = channel();
+            ctx.pool().in_place_scope(|scope| {
+                scope.spawn(move |_| drop(sender.send(work(ctx))));
+                loop {
+                    match receiver.recv_timeout(POLL) {
+                        Ok(result) => return Ok(result?),
+                        Err(RecvTimeoutError::Timeout) => {
+                            Python::attach(poll).inspect_err(|_| ctx.cancel())?
+                        }
+                        // The scope goes on to raise the worker's panic.
+                        Err(RecvTimeoutError::Disconnected) => {
+                            return Err(PyRuntimeError::new_err("the worker stopped"));
+                        }
+                    }
+                }
+            })
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! Online dictionary learning (Mairal et al., ICML 2009) on the objective of [`Lasso`].
+//!
+//! Each batch is coded and added to A = sum a a' and B = sum a x'. Then each atom in turn moves to
+//! the minimum of the surrogate, `d_j + (B_j - A_j D) / A_jj`, and back into the unit ball.
+
+use fearless_simd::{dispatch, prelude::*};
+use rayon::prelude::*;
+
+use super::{Lasso, LassoScratch};
+use crate::error::{check_value, count_rows};
+use crate::linalg::{Packed, add_scaled, dot};
+use crate::runtime::Aligned;
+use crate::{Context, Result};
+
+/// Atoms whose residuals are computed at once, in parallel.
+const BLOCK: usize = 96;
+const POINTS_PER_TASK: usize = 24;
+
+struct Surrogate {
+    count: usize,
+    dimension: usize,
+    a: Vec<f32>,
+    b: Vec<f32>,
+}
+
+impl Surrogate {
+    fn add_batch(
+        &mut self,
+        ctx: &Context,
+        lasso: &Lasso,
+        batch: &[f32],
+        weight: f32,
+    ) -> Result<()> {
+        let (count, d) = (self.count, self.dimension);
+        let code = |scratch: &mut LassoScratch, points: &[f32]| {
+            let mut entries = Vec::new();
+            lasso.code(points, scratch, |i, atom, value| entries.push((i, atom, value)));
+            ctx.check().map(|()| entries)
+        };
+        let tasks = batch.par_chunks(POINTS_PER_TASK * d).map_init(LassoScratch::default, code);
+        let codes: Vec<_> = tasks.collect::<Result<_>>()?;
+        // Each task owns some atoms' rows, and reads every code.
+        let bands = self.a.par_chunks_mut(BLOCK * count).zip(self.b.par_chunks_mut(BLOCK * d));
+        bands.enumerate().for_each(|(band, (a, b))| {
+            dispatch!(ctx.level(), simd => for (entries, points) in codes.iter().zip(batch.chunks(POINTS_PER_TASK * d)) {
+                for code in entries.chunk_by(|x, y| x.0 == y.0) {
+                    for &(i, atom, value) in code.iter().filter(|entry| entry.1 / BLOCK == band) {
+                        let (row, value) = (atom % BLOCK, weight * value);
+                        code.iter().for_each(|&(_, other, x)| a[row * count + other] += value * x);
+                        add_scaled(simd, &mut b[row * d..][..d], value, &points[i * d..][..d]);
+                    }
+                }
+            })
+        });
+        Ok(())
+    }
+
+    fn update(&self, ctx: &Context, atoms: &mut [f32]) {
+        let (count, d) = (self.count, self.dimension);
+        let mut packed = Packed::from_fn(count, d, |j, t| atoms[j * d + t]);
+        let stride = packed.stride();
+        let mut products = Aligned::zeros(BLOCK * stride);
+        for (block, atoms) in atoms.chunks_mut(BLOCK * d).enumerate() {
+            let (first, len) = (block * BLOCK, atoms.len() / d);
+            let a = &self.a[first * count..][..len * count];
+            products.fill(0.0);
+            let tasks = products.par_chunks_mut(12 * stride).zip(a.par_chunks(12 * count));
+            tasks.for_each(|(out, a)| packed.add_product(ctx.level(), a, out));
+            dispatch!(ctx.level(), simd => for (j, atom) in atoms.chunks_exact_mut(d).enumerate() {
+                let (product, later) = products[j * stride..].split_at_mut(stride);
+                let (a, b) = (&a[j * count + first..][..len], &self.b[(first + j) * d..][..d]);
+                if a[j] > 0.0 {
+                    Self::move_atom(simd, atom, a[j], b, &mut product[..d]);
+                    // The rest of the block must see this move.
+                    for (later, &coupling) in later.chunks_exact_mut(stride).zip(&a[j + 1..]) {
+                        add_scaled(simd, &mut later[..d], coupling, &product[..d]);
+                    }
+                    packed.set_row(first + j, |t| atom[t]);
+                }
+            });
+        }
+    }
+
+    /// Updates `atom` from `product = A_j D`, and leaves the change in `product`.
+    #[inline(always)]
+    fn move_atom<S: Simd>(simd: S, atom: &mut [f32], usage: f32, b: &[f32], product: &mut [f32]) {
+        for ((product, b), old) in product.iter_mut().zip(b).zip(&*atom) {
+            *product = old + (b - *product) / usage;
+        }
+        let scale = dot(simd, product, product).sqrt().max(1.0).recip();
+        for (product, old) in product.iter_mut().zip(atom) {
+            (*old, *product) = (*product * scale, *product * scale - *old);
+        }
+    }
+}
+
+/// Improves `atoms` over `steps` batches, taken in turn from `points`, which should be shuffled.
+pub fn learn_dictionary(
+    ctx: &Context,
+    points: &[f32],
+    dimension: usize,
+    atoms: &mut [f32],
+    alpha: f32,
+    (steps, batch_size): (usize, usize),
+) -> Result<()> {
+    count_rows("the points", points.len(), dimension)?;
+    check_value(batch_size > 0, "the batch size", "positive", batch_size)?;
+    let count = count_rows("the dictionary", atoms.len(), dimension)?;
+    let mut surrogate =
+        Surrogate { count, dimension, a: vec![0.0; count * count], b: vec![0.0; atoms.len()] };
+    ctx.run(steps, || {
+        for (batch, step) in points.chunks(batch_size * dimension).cycle().zip(1..=steps) {
+            // Later batches weigh more, because earlier codes came from a worse dictionary.
+            let weight = (step as f32 / steps as f32).powi(3);
+            surrogate.add_batch(ctx, &Lasso::new(ctx, atoms, dimension, alpha)?, batch, weight)?;
+            surrogate.update(ctx, atoms);
+            ctx.advance(1)?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,18 @@
+//! Codebooks and how they are learned: k-means, Gaussian mixtures and lasso dictionaries.
+
+mod dictionary;
+mod kmeans;
+mod lasso;
+mod mixture;
+mod nearest;
+
+pub use dictionary::learn_dictionary;
+pub use kmeans::{Clustering, kmeans};
+pub use lasso::Lasso;
+pub use mixture::{Mixture, MixtureParameters, fit_mixture};
+pub use nearest::{MAX_NEIGHBOURS, Neighbour, Words};
+
+pub(crate) use {
+    lasso::Scratch as LassoScratch, mixture::Scratch as MixtureScratch,
+    nearest::Scratch as WordsScratch,
+};

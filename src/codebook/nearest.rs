@@ -1,0 +1,187 @@
+//! The exact nearest words, found through integer products.
+//!
+//! Every word is scored roughly, with a known bound on the error. Only the words that the bound
+//! cannot rule out are measured in f32, so the answer is that of a plain search.
+
+use fearless_simd::{dispatch, f32x16, prelude::*};
+use rayon::prelude::*;
+
+use crate::error::{check_length, check_value, count_rows};
+use crate::linalg::{Estimate, Quantised, QuantisedScratch, squared_distance};
+use crate::runtime::{Aligned, Level};
+use crate::{Context, Result};
+
+pub const MAX_NEIGHBOURS: usize = 16;
+/// Points scored at a time, so that their scores stay in the first-level cache.
+const BATCH: usize = 12;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Neighbour {
+    pub word: u32,
+    pub squared_distance: f32,
+}
+
+/// A codebook prepared for search.
+#[derive(Debug)]
+pub struct Words {
+    level: Level,
+    words: Aligned<f32>,
+    dimension: usize,
+    /// Rounding is relative to this mean, where it loses least.
+    centre: Vec<f32>,
+    quantised: Quantised,
+    /// Minus half the squared norm of each centred word.
+    offsets: Aligned<f32>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Scratch {
+    centred: Aligned<f32>,
+    product: QuantisedScratch,
+    candidates: Vec<u32>,
+}
+
+#[inline(always)]
+fn centre_into(rows: &[f32], centre: &[f32], out: &mut [f32]) {
+    let padded = centre.len().next_multiple_of(Quantised::PADDING);
+    for (row, out) in rows.chunks_exact(centre.len()).zip(out.chunks_exact_mut(padded)) {
+        out.iter_mut().zip(row).zip(centre).for_each(|((out, x), centre)| *out = x - centre);
+    }
+}
+
+impl Words {
+    pub fn new(level: Level, words: &[f32], dimension: usize) -> Result<Self> {
+        let count = count_rows("the codebook", words.len(), dimension)?;
+        check_value(count > 0, "the number of words", "positive", count)?;
+        let mut centre = vec![0.0; dimension];
+        for word in words.chunks_exact(dimension) {
+            centre.iter_mut().zip(word).for_each(|(centre, x)| *centre += x / count as f32);
+        }
+        let padded = dimension.next_multiple_of(Quantised::PADDING);
+        let mut centred = vec![0.0; count * padded];
+        centre_into(words, &centre, &mut centred);
+        let quantised = Quantised::new(level, &centred, padded);
+        let mut offsets = Aligned::zeros(quantised.stride());
+        offsets.fill(f32::NEG_INFINITY);
+        for (offset, word) in offsets.iter_mut().zip(centred.chunks_exact(padded)) {
+            *offset = dispatch!(level, simd => -0.5 * crate::linalg::dot(simd, word, word));
+        }
+        let mut copy = Aligned::zeros(words.len());
+        copy.copy_from_slice(words);
+        Ok(Self { level, words: copy, dimension, centre, quantised, offsets })
+    }
+
+    pub fn count(&self) -> usize {
+        self.words.len() / self.dimension
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.dimension
+    }
+
+    #[inline(always)]
+    pub fn word(&self, index: usize) -> &[f32] {
+        &self.words[index * self.dimension..][..self.dimension]
+    }
+
+    /// Lists the words that may be among the `k` nearest.
+    #[inline(always)]
+    fn shortlist<S: Simd>(&self, simd: S, estimate: Estimate, k: usize, candidates: &mut Vec<u32>) {
+        let (scores, offsets) =
+            (estimate.values.as_chunks_mut::<64>().0, self.offsets.as_chunks::<64>().0);
+        let nothing = f32x16::splat(simd, f32::NEG_INFINITY);
+        let mut best = nothing;
+        for (scores, offsets) in scores.iter_mut().zip(offsets) {
+            let mut highest = nothing;
+            for (scores, offsets) in scores.as_chunks_mut().0.iter_mut().zip(offsets.as_chunks().0)
+            {
+                let offsets = f32x16::load_array_ref(simd, offsets);
+                let score = f32x16::load_array_ref(simd, scores).mul_add(estimate.factor, offsets);
+                score.store_array(scores);
+                highest = highest.max(score);
+            }
+            best = best.max(highest);
+        }
+        // The k-th best of the lanes is no better than the k-th best of all.
+        for _ in 1..k {
+            best = best.simd_eq(best.reduce_max()).select(nothing, best);
+        }
+        let threshold = best.reduce_max() - 2.0 * estimate.bound;
+        candidates.clear();
+        for (panel, scores) in scores.iter().enumerate() {
+            let mut mask = 0;
+            for (i, scores) in scores.as_chunks::<16>().0.iter().enumerate() {
+                mask |= f32x16::load_array_ref(simd, scores)
+                    .simd_gt(threshold.next_down())
+                    .to_bitmask()
+                    << (16 * i);
+            }
+            while mask != 0 {
+                candidates.push(64 * panel as u32 + mask.trailing_zeros());
+                mask &= mask - 1;
+            }
+        }
+    }
+
+    /// Writes the `k` nearest words of each point, nearest first; of equals, the first.
+    pub(crate) fn search(
+        &self,
+        points: &[f32],
+        k: usize,
+        scratch: &mut Scratch,
+        out: &mut [Neighbour],
+    ) {
+        let Scratch { centred, product, candidates } = scratch;
+        let padded = self.dimension.next_multiple_of(Quantised::PADDING);
+        dispatch!(self.level, simd => for (points, out) in points.chunks(BATCH * self.dimension).zip(out.chunks_mut(BATCH * k)) {
+            let centred = centred.scratch(points.len() / self.dimension * padded);
+            centre_into(points, &self.centre, centred);
+            let rows = points.chunks_exact(self.dimension).zip(out.chunks_exact_mut(k));
+            for (estimate, (point, out)) in self.quantised.estimate(simd, centred, product).zip(rows) {
+                self.shortlist(simd, estimate, k, candidates);
+                // Distance then word, as one integer: insertion needs no branch.
+                let mut nearest = [u64::from(f32::INFINITY.to_bits()) << 32; MAX_NEIGHBOURS];
+                specialise!(k in [1, 5] => for &word in candidates.iter() {
+                    let distance = squared_distance(simd, point, self.word(word as usize));
+                    let mut key = u64::from(distance.to_bits()) << 32 | u64::from(word);
+                    for kept in &mut nearest[..k] {
+                        (*kept, key) = (key.min(*kept), key.max(*kept));
+                    }
+                });
+                for (out, key) in out.iter_mut().zip(nearest) {
+                    *out = Neighbour { word: key as u32, squared_distance: f32::from_bits((key >> 32) as u32) };
+                }
+            }
+        })
+    }
+
+    pub(crate) fn check_neighbours(&self, k: usize) -> Result<()> {
+        let fits = (1..=MAX_NEIGHBOURS.min(self.count())).contains(&k);
+        check_value(fits, "the number of neighbours", "from 1 to 16, and at most the words", k)
+    }
+
+    /// The `k` nearest words of each point, on all threads.
+    pub fn nearest(
+        &self,
+        ctx: &Context,
+        points: &[f32],
+        k: usize,
+        out: &mut [Neighbour],
+    ) -> Result<()> {
+        const CHUNK: usize = 20 * BATCH;
+        self.check_neighbours(k)?;
+        check_length(
+            "the output",
+            out.len(),
+            k * count_rows("the points", points.len(), self.dimension)?,
+        )?;
+        ctx.pool().install(|| {
+            let chunks =
+                points.par_chunks(CHUNK * self.dimension).zip(out.par_chunks_mut(CHUNK * k));
+            chunks.try_for_each_init(Scratch::default, |scratch, (points, out)| {
+                self.search(points, k, scratch, out);
+                ctx.check()
+            })
+        })
+    }
+}

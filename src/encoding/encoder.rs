@@ -1,0 +1,147 @@
+//! One image in, its region features out. Descriptors are streamed, and never held whole.
+
+use fearless_simd::dispatch;
+
+use super::{Cells, Code, Norm, Normalisation, Pooling, Projection, code, projection};
+use crate::Result;
+use crate::descriptor::{Descriptor, Image};
+use crate::error::{check_length, check_value};
+use crate::runtime::{Aligned, Level};
+
+/// A fitted encoder. It runs on the caller's thread: images are the unit of parallel work.
+#[derive(Debug)]
+pub struct Encoder {
+    level: Level,
+    projection: Projection,
+    code: Code,
+    cells: Cells,
+    normalisation: Normalisation,
+    per_word: bool,
+}
+
+/// The pools of one image so far.
+struct Pools<'a> {
+    encoder: &'a Encoder,
+    values: Aligned<f32>,
+    counts: Vec<f32>,
+    cells: Vec<usize>,
+    scratch: (projection::Scratch, code::Scratch),
+}
+
+impl<'a> Pools<'a> {
+    fn new(encoder: &'a Encoder) -> Self {
+        let count = encoder.cells.count();
+        let values = Aligned::zeros(count * encoder.code.pool_len());
+        Self {
+            encoder,
+            values,
+            counts: vec![0.0; count],
+            cells: Vec::new(),
+            scratch: Default::default(),
+        }
+    }
+
+    fn add(&mut self, positions: &[[f32; 2]], descriptors: &[f32]) {
+        let Encoder { level, projection, code, cells, .. } = self.encoder;
+        self.cells.clear();
+        dispatch!(*level, _ => self.cells.extend(positions.iter().map(|&position| cells.locate(position))));
+        self.cells.iter().for_each(|&cell| self.counts[cell] += 1.0);
+        let points = projection.apply(*level, positions, descriptors, &mut self.scratch.0);
+        code.pool(*level, points, &self.cells, &mut self.scratch.1, &mut self.values);
+    }
+
+    fn finish(self, out: &mut [f32]) {
+        let Encoder { level, code, cells, normalisation, per_word, .. } = self.encoder;
+        dispatch!(*level, _ => for (region, features) in out.chunks_exact_mut(code.width()).enumerate() {
+            let mut count = [0.0];
+            cells.combine(region, Pooling::Sum, &self.counts, &mut count);
+            cells.combine(region, code.pooling(), &self.values, features);
+            code.finish(count[0], features);
+            let mut whole = *normalisation;
+            if *per_word {
+                for word in features.chunks_exact_mut(code.dimension()) {
+                    Normalisation { norm: Some(Norm::L2), ..whole }.apply(word);
+                }
+                whole.power = 1.0;
+            }
+            whole.apply(features);
+        })
+    }
+}
+
+impl Encoder {
+    /// `per_word` gives each word's part of a Fisher or VLAD vector unit length before the norm.
+    pub fn new(
+        level: Level,
+        projection: Projection,
+        code: Code,
+        cells: Cells,
+        normalisation: Normalisation,
+        per_word: bool,
+    ) -> Result<Self> {
+        code.check()?;
+        check_length("a word", code.dimension(), projection.output())?;
+        let has_parts = matches!(code, Code::Residuals(_) | Code::Fisher(_));
+        check_value(has_parts || !per_word, "per_word", "false for this code", per_word)?;
+        Ok(Self { level, projection, code, cells, normalisation, per_word })
+    }
+
+    /// (N, d).
+    pub fn shape(&self) -> (usize, usize) {
+        (self.cells.regions(), self.code.width())
+    }
+
+    fn start(&self, out: &[f32]) -> Result<Pools<'_>> {
+        check_length("the output", out.len(), self.cells.regions() * self.code.width())?;
+        Ok(Pools::new(self))
+    }
+
+    pub fn encode_image(
+        &self,
+        descriptor: &dyn Descriptor,
+        image: &Image,
+        out: &mut [f32],
+    ) -> Result<()> {
+        check_length(
+            "a descriptor",
+            descriptor.dimension(image.channels()),
+            self.projection.input(),
+        )?;
+        let (mut pools, mut positions, mut blank) = (self.start(out)?, Vec::new(), true);
+        for grid in descriptor.grids(image)? {
+            descriptor.describe(self.level, image, &grid, &mut |line, descriptors| {
+                blank = blank && descriptors.iter().all(|&value| value == 0.0);
+                positions.clear();
+                positions.extend(grid.positions(image, line));
+                pools.add(&positions, descriptors);
+                Ok(())
+            })?;
+        }
+        // Flat patches say something beside textured ones (sky, say); alone they say nothing.
+        if blank {
+            out.fill(0.0)
+        } else {
+            pools.finish(out)
+        }
+        Ok(())
+    }
+
+    pub fn encode_descriptors(
+        &self,
+        positions: &[[f32; 2]],
+        descriptors: &[f32],
+        out: &mut [f32],
+    ) -> Result<()> {
+        const BATCH: usize = 96;
+        let input = self.projection.input();
+        check_length("the descriptors", descriptors.len(), positions.len() * input)?;
+        let mut pools = self.start(out)?;
+        for (positions, descriptors) in
+            positions.chunks(BATCH).zip(descriptors.chunks(BATCH * input))
+        {
+            pools.add(positions, descriptors);
+        }
+        pools.finish(out);
+        Ok(())
+    }
+}

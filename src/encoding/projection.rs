@@ -1,0 +1,103 @@
+//! What happens to a descriptor before it is coded: PCA, then appended coordinates.
+
+use crate::Result;
+use crate::error::{check_length, check_value, count_rows};
+use crate::linalg::Packed;
+use crate::runtime::{Aligned, Level};
+
+#[derive(Debug)]
+pub struct Projection {
+    input: usize,
+    /// The axes, and minus the mean's image.
+    pca: Option<(Packed, Vec<f32>)>,
+    /// The weight of the appended (x, y), measured from the centre; zero appends nothing.
+    coordinates: f32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    products: Aligned<f32>,
+    out: Aligned<f32>,
+}
+
+impl Projection {
+    /// `pca` is the mean, and the axes as rows.
+    pub fn new(input: usize, pca: Option<(&[f32], &[f32])>, coordinates: f32) -> Result<Self> {
+        check_value(input > 0, "the descriptors' length", "positive", input)?;
+        let pack = |(mean, axes): (&[f32], &[f32])| {
+            check_length("the mean", mean.len(), input)?;
+            let count = count_rows("the axes", axes.len(), input)?;
+            check_value(count > 0, "the number of axes", "positive", count)?;
+            let offset = |axis: &[f32]| -axis.iter().zip(mean).map(|(a, m)| a * m).sum::<f32>();
+            let offsets = axes.chunks_exact(input).map(offset).collect();
+            Ok::<_, crate::Error>((
+                Packed::from_fn(input, count, |t, j| axes[j * input + t]),
+                offsets,
+            ))
+        };
+        Ok(Self { input, pca: pca.map(pack).transpose()?, coordinates })
+    }
+
+    pub fn input(&self) -> usize {
+        self.input
+    }
+
+    fn projected(&self) -> usize {
+        self.pca.as_ref().map_or(self.input, |(_, offsets)| offsets.len())
+    }
+
+    pub fn output(&self) -> usize {
+        self.projected() + if self.coordinates != 0.0 { 2 } else { 0 }
+    }
+
+    pub(super) fn apply<'a>(
+        &self,
+        level: Level,
+        positions: &[[f32; 2]],
+        descriptors: &'a [f32],
+        scratch: &'a mut Scratch,
+    ) -> &'a [f32] {
+        let (rows, stride) = match &self.pca {
+            Some((axes, offsets)) => {
+                (&*axes.affine(level, descriptors, offsets, &mut scratch.products), axes.stride())
+            }
+            None => (descriptors, self.input),
+        };
+        if self.coordinates == 0.0 && stride == self.output() {
+            return rows;
+        }
+        let out = scratch.out.scratch(positions.len() * self.output());
+        for ((out, row), position) in
+            out.chunks_exact_mut(self.output()).zip(rows.chunks_exact(stride)).zip(positions)
+        {
+            let (values, appended) = out.split_at_mut(self.projected());
+            values.copy_from_slice(&row[..values.len()]);
+            appended
+                .iter_mut()
+                .zip(position)
+                .for_each(|(out, x)| *out = (x - 0.5) * self.coordinates);
+        }
+        out
+    }
+
+    /// Projects many descriptors into `out`.
+    pub fn transform(
+        &self,
+        level: Level,
+        positions: &[[f32; 2]],
+        descriptors: &[f32],
+        out: &mut [f32],
+    ) -> Result<()> {
+        const BATCH: usize = 96;
+        check_length("the descriptors", descriptors.len(), positions.len() * self.input)?;
+        check_length("the output", out.len(), positions.len() * self.output())?;
+        let (mut scratch, batches) = (
+            Scratch::default(),
+            positions.chunks(BATCH).zip(descriptors.chunks(BATCH * self.input)),
+        );
+        for ((positions, descriptors), out) in batches.zip(out.chunks_mut(BATCH * self.output())) {
+            out.copy_from_slice(self.apply(level, positions, descriptors, &mut scratch));
+        }
+        Ok(())
+    }
+}

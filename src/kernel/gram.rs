@@ -1,0 +1,198 @@
+//! Gram matrices K(x, y) = sum_pq R_pq k(x^p, y^q), exact or through an expansion.
+//!
+//! A panel holds 64 images of X side by side (32 in f64), for one chunk of words. Each non-zero of
+//! an image of Y meets a whole line of the panel in a few vector operations, so Y's zeros cost
+//! nothing. When k is a product the panel is mixed by R first and a non-zero meets one line;
+//! otherwise it meets one line for each non-zero in its column of R.
+
+use fearless_simd::dispatch;
+use rayon::prelude::*;
+
+use super::additive::{Product, Term, with_term};
+use super::block::{Block, Chunking};
+use super::panel::Panels;
+use super::{Expansion, Kernel, Relationship, ValueMap};
+use crate::error::check_length;
+use crate::linalg::panel_width;
+use crate::matrix::{Entries, Features};
+use crate::runtime::{Aligned, Real};
+use crate::{Context, Result};
+
+/// Above this share of non-zeros, the dense product beats the sparse one.
+const DENSE_FROM: f64 = 0.35;
+/// Lines in a panel that stays in the first-level cache, and in the second.
+const LINES: (usize, usize) = (128, 2048);
+/// The least memory for packed images; larger problems take a quarter of the Gram matrix's.
+const PACKED_BYTES: usize = 24 << 20;
+
+/// Adds the exact kernel to `out`, which has a row for each image of `x`. No `y` means `x` itself.
+pub fn exact_gram<T: Real>(
+    ctx: &Context,
+    kernel: Kernel,
+    r: &Relationship,
+    x: &Features,
+    y: Option<&Features>,
+    out: &mut [T],
+) -> Result<()> {
+    with_term!(kernel, term => gram(ctx, term, r, (x, &kernel), y.map(|y| (y, &kernel)), out))
+}
+
+/// Adds `out[j][i] = sum_pq R_pq v(x_j^p) . u(x_i^q)`: row j is the effect of image j on all scores.
+pub fn expanded_gram(
+    ctx: &Context,
+    (u, v): (&ValueMap, &ValueMap),
+    r: &Relationship,
+    x: &Features,
+    out: &mut [f32],
+) -> Result<()> {
+    check_length("v", v.components(), u.components())?;
+    gram(ctx, Product, r, (x, v), (u != v).then_some((x, u)), out)
+}
+
+/// The share of non-zeros, from a few rows.
+fn density(ctx: &Context, x: &Features) -> f64 {
+    let (rows, mut entries) = (x.rows().min(16), Entries::<f32>::default());
+    let counts = (0..rows).map(|i| {
+        let row = i * x.rows() / rows;
+        dispatch!(ctx.level(), simd => x.nonzeros(simd, row, 0..x.width(), &mut entries));
+        entries.values().iter().filter(|&&value| value != 0.0).count()
+    });
+    counts.sum::<usize>() as f64 / (rows * x.width()) as f64
+}
+
+fn pack<T: Real>(
+    ctx: &Context,
+    (x, map): (&Features, &impl Expansion<T>),
+    cut: &Chunking,
+    blocks: &mut Vec<Block<T>>,
+) -> Result<()> {
+    blocks.resize_with(x.rows().div_ceil(panel_width::<T>()), Block::default);
+    // Few long tasks, because each allocates its own scratch.
+    let per_task = blocks.len().div_ceil(2 * rayon::current_num_threads());
+    let blocks = blocks.par_iter_mut().enumerate().with_min_len(per_task / 2 + 1);
+    blocks.try_for_each_init(Default::default, |scratch, (index, block)| {
+        dispatch!(ctx.level(), simd => block.pack(simd, (x, index), map, cut, scratch));
+        ctx.check()
+    })
+}
+
+fn gram<T: Real, K: Term, E: Expansion<T>>(
+    ctx: &Context,
+    term: K,
+    r: &Relationship,
+    left: (&Features, &E),
+    right: Option<(&Features, &E)>,
+    out: &mut [T],
+) -> Result<()> {
+    let ((x, map), (y, _)) = (left, right.unwrap_or(left));
+    x.check_comparable(y)?;
+    check_length("R's rows", r.regions(), x.regions())?;
+    check_length("the output", out.len(), x.rows() * y.rows())?;
+    if out.is_empty() {
+        return Ok(());
+    }
+    let (width, regions, components) = (panel_width::<T>(), x.regions(), map.components());
+    let panels = Panels::new(ctx.level(), term, r, map);
+    let triangle = right.is_none() && r.transposed() == *r;
+
+    let share = density(ctx, y);
+    let dense = K::BILINEAR && share > DENSE_FROM;
+    // A small panel pays off only if each row has enough work in it.
+    let reuse = share * if K::BILINEAR { 1.0 } else { r.nonzeros() as f64 / regions as f64 };
+    let lines = match (dense, reuse > 0.5) {
+        (true, _) => 2 * LINES.0,
+        (_, true) => LINES.0,
+        _ => LINES.1,
+    };
+    let shift = (lines / (regions * components)).max(1).ilog2();
+    let entry_bytes = |share: f64| match dense {
+        true => (components * size_of::<T>()) as f64,
+        false => (components * size_of::<T>() + 4) as f64 * share,
+    };
+    let row_bytes = y.rows() as f64 * entry_bytes(share)
+        + right.map_or(0.0, |_| x.rows() as f64 * entry_bytes(density(ctx, x)));
+    let budget = PACKED_BYTES.max(size_of_val(out) / 4) as f64;
+    let step = ((budget / (row_bytes * regions as f64)) as usize).clamp(1, x.words());
+    let step = step.next_multiple_of(1 << shift);
+
+    let panel_count = x.rows().div_ceil(width);
+    ctx.run(x.words().div_ceil(step) * panel_count, || {
+        let (mut x_blocks, mut y_blocks) = (Vec::new(), Vec::new());
+        // With few panels, the threads share each one's rows instead.
+        let split = (4 * rayon::current_num_threads()).div_ceil(panel_count);
+        for first in (0..x.words()).step_by(step) {
+            let cut = Chunking { words: first..x.words().min(first + step), shift, regions, dense };
+            pack(ctx, left, &cut, &mut x_blocks)?;
+            right.map_or(Ok(()), |right| pack(ctx, right, &cut, &mut y_blocks))?;
+            let y_blocks = if right.is_some() { &y_blocks } else { &x_blocks };
+
+            // The longest rows of the triangle go first, and each free thread takes the next.
+            let tasks = out.chunks_mut(width * y.rows()).zip(&x_blocks).enumerate().rev();
+            let buffers = || (panels.buffers(&cut), Aligned::zeros(y_blocks.len() * width * width));
+            tasks.par_bridge().try_for_each_init(
+                buffers,
+                |(buffers, strip), (index, (out, block))| {
+                    let others = if triangle { &y_blocks[..=index] } else { y_blocks };
+                    let strip = &mut strip[..others.len() * width * width];
+                    strip.fill(T::ZERO);
+                    let group = others.len().div_ceil(split);
+                    for chunk in 0..cut.chunks() {
+                        let Some(panel) = panels.build(block, chunk, &cut, buffers) else {
+                            continue;
+                        };
+                        let tiles = strip.par_chunks_mut(group * width * width);
+                        tiles.zip(others.par_chunks(group)).try_for_each(|(tiles, others)| {
+                            for (tile, other) in tiles.chunks_exact_mut(width * width).zip(others) {
+                                panels.add_tile(panel, other, chunk, &cut, tile);
+                                ctx.check()?;
+                            }
+                            Ok::<_, crate::Error>(())
+                        })?;
+                    }
+                    add_transposed(strip, y.rows(), out);
+                    ctx.advance(1)
+                },
+            )?;
+        }
+        if triangle {
+            mirror(out, y.rows(), 0);
+        }
+        Ok(())
+    })
+}
+
+/// Adds a strip, with a line for each image of Y, to rows of `columns` values.
+fn add_transposed<T: Real>(strip: &[T], columns: usize, out: &mut [T]) {
+    let width = panel_width::<T>();
+    for (index, tile) in strip.chunks_exact(width * width).enumerate() {
+        for (lane, row) in out.chunks_exact_mut(columns).enumerate() {
+            for (out, line) in row[index * width..].iter_mut().zip(tile.chunks_exact(width)) {
+                *out += line[lane];
+            }
+        }
+    }
+}
+
+/// Copies the lower triangle over the upper, within `rows`, the first of which is row `first`.
+fn mirror<T: Real>(rows: &mut [T], n: usize, first: usize) {
+    const BAND: usize = 16;
+    let count = rows.len() / n;
+    if count <= BAND {
+        for i in 0..count {
+            (i + 1..count).for_each(|j| rows[i * n + first + j] = rows[j * n + first + i]);
+        }
+        return;
+    }
+    let (top, bottom) = rows.split_at_mut(count / 2 * n);
+    let middle = first + count / 2;
+    top.par_chunks_mut(BAND * n).enumerate().with_min_len(4).for_each(|(band, top)| {
+        for (index, lower) in bottom.chunks(BAND * n).enumerate() {
+            for (i, upper) in top.chunks_exact_mut(n).enumerate() {
+                for (out, lower) in upper[middle + index * BAND..].iter_mut().zip(lower.chunks(n)) {
+                    *out = lower[first + band * BAND + i];
+                }
+            }
+        }
+    });
+    rayon::join(|| mirror(top, n, first), || mirror(bottom, n, middle));
+}

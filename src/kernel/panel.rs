@@ -1,0 +1,192 @@
+//! The inner loops of the Gram product: building a panel, and meeting it with a block.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::additive::{Product, Term};
+use super::block::{Block, Chunking};
+use super::{Expansion, Relationship};
+use crate::linalg::{Accumulate, panel_product, panel_width};
+use crate::runtime::{Aligned, Level, Real, Vector};
+
+/// The running sums of one line of a panel, held in registers.
+struct Line<S: Simd, T: Real>([Vector<T, S>; 16]);
+
+impl<S: Simd, T: Real> Line<S, T> {
+    const LANES: usize = Vector::<T, S>::LEN;
+    const VECTORS: usize = panel_width::<T>() / Self::LANES;
+
+    #[inline(always)]
+    fn zero(simd: S) -> Self {
+        Self([Vector::<T, S>::splat(simd, T::ZERO); 16])
+    }
+
+    /// Adds `weight * k(x, y)` for each y of `line`.
+    #[inline(always)]
+    fn add(&mut self, term: impl Term, weight: T, x: T, line: &[T]) {
+        let simd = self.0[0].token();
+        let (x, line) = (Vector::<T, S>::splat(simd, x), &line[..panel_width::<T>()]);
+        for i in 0..Self::VECTORS {
+            let y = Vector::<T, S>::from_slice(simd, &line[i * Self::LANES..][..Self::LANES]);
+            self.0[i] = term.add::<S, T>(self.0[i], weight, x, y);
+        }
+    }
+
+    /// Writes the sums to `out`, or with `ADD` adds them.
+    #[inline(always)]
+    fn store<const ADD: bool>(self, out: &mut [T]) {
+        for i in 0..Self::VECTORS {
+            let out = &mut out[i * Self::LANES..][..Self::LANES];
+            let old = Vector::<T, S>::from_slice(self.0[i].token(), out);
+            if ADD { self.0[i] + old } else { self.0[i] }.store_slice(out);
+        }
+    }
+}
+
+/// What all panels of one Gram matrix share.
+pub(super) struct Panels<T, K> {
+    level: Level,
+    term: K,
+    /// For each region q of Y, the regions p of X that it meets, and R_pq.
+    partners: Vec<Vec<(u32, T)>>,
+    identity: bool,
+    components: usize,
+    blank: T,
+}
+
+impl<T: Real, K: Term> Panels<T, K> {
+    pub fn new(level: Level, term: K, r: &Relationship, map: &impl Expansion<T>) -> Self {
+        let transposed = r.transposed();
+        let column = |q| transposed.row(q).iter().map(|&(p, w)| (p as u32, T::of(w))).collect();
+        let mut blank = vec![T::ZERO; map.components()];
+        map.apply(&[T::ZERO], &mut blank);
+        Self {
+            level,
+            term,
+            partners: (0..r.regions()).map(column).collect(),
+            identity: r.is_identity(),
+            components: map.components(),
+            blank: blank[0],
+        }
+    }
+
+    /// Room for a panel, and for one word of it.
+    pub fn buffers(&self, cut: &Chunking) -> [Aligned<T>; 2] {
+        [cut.slots(0), cut.regions]
+            .map(|slots| Aligned::zeros(slots * self.components * panel_width::<T>()))
+    }
+
+    /// The panel of `block` for `chunk`, unless it is all zeros.
+    pub fn build<'b>(
+        &self,
+        block: &Block<T>,
+        chunk: usize,
+        cut: &Chunking,
+        [panel, word]: &'b mut [Aligned<T>; 2],
+    ) -> Option<&'b [T]> {
+        if block.values(chunk, 0..block.rows).is_empty() {
+            return None;
+        }
+        let panel = &mut panel[..cut.slots(chunk) * self.components * panel_width::<T>()];
+        dispatch!(self.level, _ => block.unpack(chunk, cut, self.blank, panel));
+        if K::BILINEAR && !self.identity {
+            dispatch!(self.level, simd => self.mix(simd, panel, word));
+        }
+        Some(panel)
+    }
+
+    #[inline(always)]
+    fn mix<S: Simd>(&self, simd: S, panel: &mut [T], unmixed: &mut [T]) {
+        let width = panel_width::<T>();
+        let slot = self.components * width;
+        for word in panel.chunks_exact_mut(unmixed.len()) {
+            unmixed.copy_from_slice(word);
+            for (partners, lines) in self.partners.iter().zip(word.chunks_exact_mut(slot)) {
+                for (s, line) in lines.chunks_exact_mut(width).enumerate() {
+                    let mut sum = Line::<S, T>::zero(simd);
+                    for &(p, weight) in partners {
+                        let start = p as usize * slot + s * width;
+                        sum.add(Product, weight, weight, &unmixed[start..start + width]);
+                    }
+                    sum.store::<false>(line);
+                }
+            }
+        }
+    }
+
+    /// Adds the kernel between `block` and the panel's images, within `chunk`, to `tile`.
+    pub fn add_tile(
+        &self,
+        panel: &[T],
+        block: &Block<T>,
+        chunk: usize,
+        cut: &Chunking,
+        tile: &mut [T],
+    ) {
+        let (width, components) = (panel_width::<T>(), self.components);
+        if cut.dense {
+            let rows = (block.values(chunk, 0..block.rows), panel.len() / width);
+            panel_product::<T, Accumulate>(self.level, block.rows, rows, panel, (tile, width));
+        } else if K::BILINEAR {
+            dispatch!(self.level, simd => specialise!(components in [1, 2, 3] => {
+                Self::add_products(simd, components, panel, block, chunk, tile)
+            }));
+        } else {
+            dispatch!(self.level, simd => self.add_terms(simd, panel, block, chunk, tile));
+        }
+    }
+
+    #[inline(always)]
+    fn add_products<S: Simd>(
+        simd: S,
+        components: usize,
+        panel: &[T],
+        block: &Block<T>,
+        chunk: usize,
+        tile: &mut [T],
+    ) {
+        let (width, slot) = (panel_width::<T>(), components * panel_width::<T>());
+        for (row, out) in tile.chunks_exact_mut(width).take(block.rows).enumerate() {
+            let mut sum = Line::<S, T>::zero(simd);
+            let values = block.values(chunk, row..row + 1).chunks_exact(components);
+            for (place, values) in block.places(chunk, row..row + 1).iter().zip(values) {
+                let start = place.slot as usize * slot;
+                for (&x, line) in values.iter().zip(panel[start..start + slot].chunks_exact(width))
+                {
+                    sum.add(Product, x, x, line);
+                }
+            }
+            sum.store::<true>(out);
+        }
+    }
+
+    #[inline(always)]
+    fn add_terms<S: Simd>(
+        &self,
+        simd: S,
+        panel: &[T],
+        block: &Block<T>,
+        chunk: usize,
+        tile: &mut [T],
+    ) {
+        let width = panel_width::<T>();
+        let line = |slot: usize| &panel[slot * width..slot * width + width];
+        for (row, out) in tile.chunks_exact_mut(width).take(block.rows).enumerate() {
+            let mut sum = Line::<S, T>::zero(simd);
+            let entries =
+                block.places(chunk, row..row + 1).iter().zip(block.values(chunk, row..row + 1));
+            if self.identity {
+                for (place, &x) in entries {
+                    sum.add(self.term, T::of(1.0), x, line(place.slot as usize));
+                }
+            } else {
+                for (place, &x) in entries {
+                    let word = u32::from(place.slot - place.region);
+                    for &(p, weight) in &self.partners[place.region as usize] {
+                        sum.add(self.term, weight, x, line((word + p) as usize));
+                    }
+                }
+            }
+            sum.store::<true>(out);
+        }
+    }
+}

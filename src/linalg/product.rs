@@ -1,0 +1,179 @@
+//! The one dense matrix product.
+//!
+//! Our right-hand sides are packed once and met by many short batches of rows (a codebook by each
+//! line of descriptors, a mixed panel by each block of images). A general library would pack them
+//! again at every call, and would not follow `HSM_RS_SIMD`.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use crate::runtime::{Aligned, Level, Real, Vector};
+
+/// Columns in a panel: four cache lines.
+pub const fn panel_width<T>() -> usize {
+    256 / size_of::<T>()
+}
+
+/// What a product does with its numbers.
+pub(crate) trait Arithmetic<T: Real> {
+    fn multiply_add<S: Simd>(sum: Vector<T, S>, left: T, right: Vector<T, S>) -> Vector<T, S>;
+
+    /// What replaces `old` in the output.
+    fn finish<S: Simd>(old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S>;
+}
+
+/// `out += a * b` in floating point.
+pub(crate) struct Accumulate;
+
+impl<T: Real> Arithmetic<T> for Accumulate {
+    #[inline(always)]
+    fn multiply_add<S: Simd>(sum: Vector<T, S>, left: T, right: Vector<T, S>) -> Vector<T, S> {
+        right.mul_add(left, sum)
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S> {
+        old + sum
+    }
+}
+
+/// Adds `ROWS` rows of `a` times `VECTORS` vectors of the panel, from `column`, to `out`.
+#[inline(always)]
+fn tile<S: Simd, T: Real, A: Arithmetic<T>, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    (a, a_stride): (&[T], usize),
+    panel: &[T],
+    column: usize,
+    (out, out_stride): (&mut [T], usize),
+) {
+    let (lanes, depth) = (Vector::<T, S>::LEN, panel.len() / panel_width::<T>());
+    let mut rows = [&a[..depth]; ROWS];
+    for (i, row) in rows.iter_mut().enumerate() {
+        *row = &a[i * a_stride..][..depth];
+    }
+    let zero = Vector::<T, S>::splat(simd, T::ZERO);
+    let mut sums = [[zero; VECTORS]; ROWS];
+    for (k, line) in (0..depth).zip(panel.chunks_exact(panel_width::<T>())) {
+        let line = &line[column..][..VECTORS * lanes];
+        let mut right = [zero; VECTORS];
+        for (vector, values) in right.iter_mut().zip(line.chunks_exact(lanes)) {
+            *vector = Vector::<T, S>::from_slice(simd, values);
+        }
+        for (sums, row) in sums.iter_mut().zip(rows) {
+            for (sum, right) in sums.iter_mut().zip(right) {
+                *sum = A::multiply_add::<S>(*sum, row[k], right);
+            }
+        }
+    }
+    for (i, sums) in sums.into_iter().enumerate() {
+        let out = &mut out[i * out_stride + column..][..VECTORS * lanes];
+        for (sum, out) in sums.into_iter().zip(out.chunks_exact_mut(lanes)) {
+            A::finish::<S>(Vector::<T, S>::from_slice(simd, out), sum).store_slice(out);
+        }
+    }
+}
+
+#[inline(always)]
+fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
+    simd: S,
+    rows: usize,
+    (a, a_stride): (&[T], usize),
+    panel: &[T],
+    (out, out_stride): (&mut [T], usize),
+) {
+    let mut row = 0;
+    while row < rows {
+        let (a, left) = ((&a[row * a_stride..], a_stride), rows - row);
+        for column in (0..panel_width::<T>()).step_by(VECTORS * Vector::<T, S>::LEN) {
+            let out = (&mut out[row * out_stride..], out_stride);
+            match left {
+                6.. => tile::<S, T, A, 6, VECTORS>(simd, a, panel, column, out),
+                2.. => tile::<S, T, A, 2, VECTORS>(simd, a, panel, column, out),
+                _ => tile::<S, T, A, 1, VECTORS>(simd, a, panel, column, out),
+            }
+        }
+        row += if left >= 6 { 6 } else { left.min(2) };
+    }
+}
+
+/// Multiplies `rows` rows of `a` by `panel`, into `out`. Both come with their row strides.
+pub(crate) fn panel_product<T: Real, A: Arithmetic<T>>(
+    level: Level,
+    rows: usize,
+    a: (&[T], usize),
+    panel: &[T],
+    out: (&mut [T], usize),
+) {
+    #[inline(always)]
+    fn has_32_registers<S: Simd>(_: S) -> bool {
+        S::f32s::LEN == 16 || cfg!(target_arch = "aarch64")
+    }
+    dispatch!(level, simd => if has_32_registers(simd) {
+        tiles::<_, T, A, 4>(simd, rows, a, panel, out)
+    } else {
+        tiles::<_, T, A, 2>(simd, rows, a, panel, out)
+    })
+}
+
+/// A right-hand side, stored as panels of 64 columns.
+#[derive(Debug)]
+pub struct Packed {
+    panels: Aligned<f32>,
+    depth: usize,
+    columns: usize,
+}
+
+impl Packed {
+    const WIDTH: usize = panel_width::<f32>();
+
+    /// The `depth` x `columns` matrix whose entries are `entry(row, column)`.
+    pub fn from_fn(depth: usize, columns: usize, entry: impl Fn(usize, usize) -> f32) -> Self {
+        let panels = Aligned::zeros(depth * columns.next_multiple_of(Self::WIDTH));
+        let mut packed = Self { panels, depth, columns };
+        (0..depth).for_each(|row| packed.set_row(row, |column| entry(row, column)));
+        packed
+    }
+
+    pub fn set_row(&mut self, row: usize, entry: impl Fn(usize) -> f32) {
+        for (index, panel) in self.panels.chunks_exact_mut(self.depth * Self::WIDTH).enumerate() {
+            let line = &mut panel[row * Self::WIDTH..][..Self::WIDTH];
+            line.iter_mut().zip(index * Self::WIDTH..self.columns).for_each(|(x, j)| *x = entry(j));
+        }
+    }
+
+    /// The row stride of products: the columns, rounded up to whole panels.
+    pub fn stride(&self) -> usize {
+        self.columns.next_multiple_of(Self::WIDTH)
+    }
+
+    /// `out += a * self`, where `a` has rows of `depth` values and `out` rows of [`Self::stride`].
+    pub fn add_product(&self, level: Level, a: &[f32], out: &mut [f32]) {
+        self.product::<Accumulate>(level, a, out);
+    }
+
+    pub(crate) fn product<A: Arithmetic<f32>>(&self, level: Level, a: &[f32], out: &mut [f32]) {
+        if a.is_empty() {
+            return;
+        }
+        for (index, panel) in self.panels.chunks_exact(self.depth * Self::WIDTH).enumerate() {
+            let out = (&mut out[index * Self::WIDTH..], self.stride());
+            panel_product::<_, A>(level, a.len() / self.depth, (a, self.depth), panel, out);
+        }
+    }
+
+    /// `a * self + offset` for each row of `a`, written over `buffer`. A short offset ends in zeros.
+    pub fn affine<'b>(
+        &self,
+        level: Level,
+        a: &[f32],
+        offset: &[f32],
+        buffer: &'b mut Aligned<f32>,
+    ) -> &'b mut [f32] {
+        let out = buffer.scratch(a.len() / self.depth * self.stride());
+        for row in out.chunks_exact_mut(self.stride()) {
+            row[..offset.len()].copy_from_slice(offset);
+            row[offset.len()..].fill(0.0);
+        }
+        self.add_product(level, a, out);
+        out
+    }
+}

@@ -1,0 +1,7 @@
+//! Borrowed region features, dense or sparse, and passes over their values.
+
+mod features;
+mod summary;
+
+pub use features::{Entries, Features, MAX_REGIONS, Values};
+pub use summary::{Summary, summarise, value_histogram};
