@@ -19,6 +19,7 @@ _MODULES = {
     "kernel.relationship": ["relationship_stability"],
     "kernel.sdp": ["learn_relationship"],
     "kernel.self_similarity": ["SelfSimilarity", "self_similarity"],
+    "metrics": ["mean_average_precision", "mean_class_accuracy"],
     "recipes": ["make_recipe"],
     "svm.classifier": ["HSMClassifier"],
     "svm.cross_validation": ["HSMClassifierCV"],

@@ -1,7 +1,8 @@
 """Ready pipelines from images to a classifier."""
 
-from typing import Any
+from typing import Any, TypeVar
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._checks import check_choice, check_count
@@ -10,23 +11,35 @@ from hsm_rs.encoding.layout import Layout
 from hsm_rs.kernel.self_similarity import SelfSimilarity
 from hsm_rs.svm.classifier import HSMClassifier
 
-RECIPES = ("bow", "sparse-ssh", "fisher", "vlad", "best")
+Model = TypeVar("Model", bound=BaseEstimator)
+
 POOLINGS = ("bof", "bof+ssh", "spm", "spm+ssh")
+#: Each recipe's encoder, its arguments beyond the defaults, and the kernel that suits it.
+_RECIPES: dict[str, tuple[Any, dict[str, Any], str]] = {
+    "bow": (BagOfWords, {"sparse_output": True}, "chi2"),
+    "sparse-ssh": (SparseCoding, {"max_size": 300, "norm": None}, "linear"),
+    "fisher": (FisherVector, {}, "linear"),
+    "vlad": (VLAD, {"normalize_words": True}, "linear"),
+    "best": (FisherVector, {}, "linear"),
+}
 
 
-def _sparse_ssh(pooling: str, grid: int, options: dict[str, Any]) -> list[Any]:
-    pyramid = Layout(options.pop("layout", "1x1+2x2+4x4") if "spm" in pooling else "1x1")
-    # Each image is coded once, for both the pyramid and the grid.
-    boxes = [*pyramid.boxes, *(Layout(f"{grid}x{grid}").boxes if "ssh" in pooling else [])]
-    encoder = SparseCoding(**{"max_size": 300, "norm": None, **options, "layout": Layout(boxes)})
-    similarity = SelfSimilarity(
-        keep=slice(len(pyramid)),
-        compare=slice(len(pyramid), None),
-        diagonal=True,
-        normalize=True,
-        weight=0.3,
+def configure(model: Model, **values: Any) -> Model:
+    """Set each of `values` in every part of `model` that has an argument of that name."""
+    names = model.get_params()
+    found = {name: values[key] for name in names if (key := name.rpartition("__")[2]) in values}
+    if isinstance(model, Pipeline):
+        found.pop("verbose", None)  # its own prints to stdout
+    return model.set_params(**found)
+
+
+def ssh_step(n_kept: int, grid: Any) -> SelfSimilarity:
+    """Keep the first `n_kept` regions, and append the SSH of the regions `grid`."""
+    # Beside one bag, SSH is all that says where things are, so it weighs more.
+    weight = 1.0 if n_kept == 1 else 0.3
+    return SelfSimilarity(
+        keep=slice(n_kept), compare=grid, diagonal=True, normalize=True, weight=weight
     )
-    return [encoder, similarity, HSMClassifier("linear")]
 
 
 def make_recipe(
@@ -62,40 +75,30 @@ def make_recipe(
     >>> make_recipe("fisher", n_words=64)["encoder"]
     FisherVector(n_words=64)
     """
-    check_choice("The recipe", name, RECIPES)
+    check_choice("The recipe", name, _RECIPES)
     check_choice("pooling", pooling, POOLINGS)
-    if name == "sparse-ssh" and hsf:
-        raise ValueError('hsf does not apply to "sparse-ssh", whose `pooling` chooses SSH.')
-    if name != "sparse-ssh" and (pooling, ssh_grid) != ("spm+ssh", 8):
+    kind, defaults, kernel = _RECIPES[name]
+    encoder, similarity = kind(**defaults), SelfSimilarity() if hsf else None
+    if unknown := encoder_options.keys() - encoder.get_params().keys():
+        raise ValueError(f'The recipe "{name}" has no option {", ".join(sorted(unknown))}.')
+    encoder.set_params(**encoder_options)
+    if name == "sparse-ssh":
+        if hsf:
+            raise ValueError('hsf does not apply to "sparse-ssh", whose `pooling` chooses SSH.')
+        pyramid = Layout(encoder.layout if "spm" in pooling else "1x1")
+        similarity = ssh_step(len(pyramid), slice(len(pyramid), None) if "ssh" in pooling else [])
+        encoder.layout = pyramid.spec
+        if "ssh" in pooling:  # each image is coded once, for both the pyramid and the grid
+            encoder.layout = (
+                pyramid + Layout(f"{check_count('ssh_grid', ssh_grid)}x{ssh_grid}")
+            ).spec
+    elif (pooling, ssh_grid) != ("spm+ssh", 8):
         raise ValueError(f'pooling and ssh_grid apply to "sparse-ssh", not to "{name}".')
 
-    if name == "sparse-ssh":
-        steps = _sparse_ssh(pooling, check_count("ssh_grid", ssh_grid), encoder_options)
-    else:
-        kind, defaults, kernel = {
-            "bow": (BagOfWords, {"sparse_output": True}, "chi2"),
-            "fisher": (FisherVector, {}, "linear"),
-            "vlad": (VLAD, {}, "linear"),
-            "best": (FisherVector, {}, "linear"),
-        }[name]
-        similarity = SelfSimilarity() if hsf else None
-        steps = [
-            kind(**defaults | encoder_options),
-            similarity,
-            HSMClassifier("linear" if hsf else kernel),
-        ]
-
-    shared = {"random_state": random_state, "n_jobs": n_jobs, "verbose": verbose}
-    named = zip(("encoder", "self_similarity", "classifier"), steps, strict=True)
-    return Pipeline(
-        [
-            (
-                label,
-                step.set_params(
-                    **{key: shared[key] for key in shared.keys() & step.get_params().keys()}
-                ),
-            )
-            for label, step in named
-            if step is not None
-        ]
-    )
+    steps = {
+        "encoder": encoder,
+        "self_similarity": similarity,
+        "classifier": HSMClassifier("linear" if hsf else kernel),
+    }
+    pipeline = Pipeline([(label, step) for label, step in steps.items() if step is not None])
+    return configure(pipeline, random_state=random_state, n_jobs=n_jobs, verbose=verbose)

@@ -1,5 +1,7 @@
 //! NumPy arrays as slices.
 
+use std::ops::Deref;
+
 use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -7,21 +9,40 @@ use pyo3::prelude::*;
 use crate::kernel::Relationship;
 use crate::matrix::{Features, Values};
 
-pub type Input<'py, T> = PyReadonlyArrayDyn<'py, T>;
+/// An array to read: aligned, and in C order.
+pub struct Input<'py, T: Element>(PyReadonlyArrayDyn<'py, T>);
 pub type Output<'py, T> = PyReadwriteArrayDyn<'py, T>;
 
-/// `as_slice` also accepts Fortran order, which would transpose the data silently.
-fn check_order(c_contiguous: bool) -> PyResult<()> {
-    if c_contiguous { Ok(()) } else { Err(PyValueError::new_err("the array must be C-contiguous")) }
+impl<'py, T: Element> FromPyObject<'_, 'py> for Input<'py, T> {
+    type Error = PyErr;
+
+    /// Any other array is copied. Those that Dask unpickles, for one, are often misaligned.
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let array: PyReadonlyArrayDyn<T> = object.extract()?;
+        if array.is_c_contiguous() && array.as_slice().is_ok() {
+            return Ok(Self(array));
+        }
+        Ok(Self(object.call_method0("copy")?.extract()?))
+    }
+}
+
+impl<'py, T: Element> Deref for Input<'py, T> {
+    type Target = PyReadonlyArrayDyn<'py, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 pub fn read<'a, T: Element>(array: &'a Input<T>) -> PyResult<&'a [T]> {
-    check_order(array.is_c_contiguous())?;
     Ok(array.as_slice()?)
 }
 
 pub fn write<'a, T: Element>(array: &'a mut Output<T>) -> PyResult<&'a mut [T]> {
-    check_order(array.is_c_contiguous())?;
+    // `as_slice_mut` also accepts Fortran order, which would transpose the result silently.
+    if !array.is_c_contiguous() {
+        return Err(PyValueError::new_err("the output must be C-contiguous"));
+    }
     Ok(array.as_slice_mut()?)
 }
 

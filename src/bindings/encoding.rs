@@ -120,11 +120,14 @@ pub fn normalise(
 
 /// A dictionary, whose keys tell which code it describes.
 #[derive(FromPyObject)]
-#[pyo3(from_item_all)]
 enum CodeArguments<'py> {
+    #[pyo3(from_item_all)]
     Votes { words: Input<'py, f32>, neighbours: usize, sharpness: f32 },
+    #[pyo3(from_item_all)]
     Residuals { centres: Input<'py, f32> },
+    #[pyo3(from_item_all)]
     Fisher { weights: Input<'py, f32>, means: Input<'py, f32>, variances: Input<'py, f32> },
+    #[pyo3(from_item_all)]
     Sparse { atoms: Input<'py, f32>, alpha: f32 },
 }
 

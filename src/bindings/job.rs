@@ -13,7 +13,6 @@ const POLL: Duration = Duration::from_millis(50);
 /// How calls run: on how many threads, and which function hears of their (done, total).
 #[pyclass(frozen, module = "hsm_rs._core")]
 pub struct Job {
-    #[pyo3(get)]
     threads: usize,
     report: Option<Py<PyAny>>,
 }

@@ -23,7 +23,6 @@ pub struct Map(pub ValueMap);
 #[pymethods]
 impl Map {
     #[new]
-    #[pyo3(signature = (kind, table=None, scale=1.0, lowest=0, bits=0))]
     fn new(
         kind: &str,
         table: Option<Input<f32>>,

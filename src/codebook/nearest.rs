@@ -14,6 +14,7 @@ use crate::{Context, Result};
 pub const MAX_NEIGHBOURS: usize = 16;
 /// Points scored at a time, so that their scores stay in the first-level cache.
 const BATCH: usize = 12;
+const LONG_SHORTLIST: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Neighbour {
@@ -34,11 +35,15 @@ pub struct Words {
     offsets: Aligned<f32>,
 }
 
+/// Buffers for searches of one codebook with one k.
 #[derive(Debug, Default)]
 pub(crate) struct Scratch {
     centred: Aligned<f32>,
     product: QuantisedScratch,
     candidates: Vec<u32>,
+    /// The last point with a long shortlist, and its answer. The zero descriptor of flat patches is
+    /// about as far from every word, and comes thousands of times an image.
+    hard: (Vec<f32>, Vec<Neighbour>),
 }
 
 #[inline(always)]
@@ -84,9 +89,15 @@ impl Words {
         &self.words[index * self.dimension..][..self.dimension]
     }
 
-    /// Lists the words that may be among the `k` nearest.
+    /// Lists the words that may be among the `k` nearest, at the start of `candidates`.
     #[inline(always)]
-    fn shortlist<S: Simd>(&self, simd: S, estimate: Estimate, k: usize, candidates: &mut Vec<u32>) {
+    fn shortlist<'c, S: Simd>(
+        &self,
+        simd: S,
+        estimate: Estimate,
+        k: usize,
+        candidates: &'c mut [u32],
+    ) -> &'c [u32] {
         let (scores, offsets) =
             (estimate.values.as_chunks_mut::<64>().0, self.offsets.as_chunks::<64>().0);
         let nothing = f32x16::splat(simd, f32::NEG_INFINITY);
@@ -106,21 +117,29 @@ impl Words {
         for _ in 1..k {
             best = best.simd_eq(best.reduce_max()).select(nothing, best);
         }
-        let threshold = best.reduce_max() - 2.0 * estimate.bound;
-        candidates.clear();
+        let threshold = (best.reduce_max() - 2.0 * estimate.bound).max(f32::MIN);
+        let mut len = 0;
         for (panel, scores) in scores.iter().enumerate() {
             let mut mask = 0;
             for (i, scores) in scores.as_chunks::<16>().0.iter().enumerate() {
-                mask |= f32x16::load_array_ref(simd, scores)
-                    .simd_gt(threshold.next_down())
-                    .to_bitmask()
+                mask |= f32x16::load_array_ref(simd, scores).simd_ge(threshold).to_bitmask()
                     << (16 * i);
             }
-            while mask != 0 {
-                candidates.push(64 * panel as u32 + mask.trailing_zeros());
-                mask &= mask - 1;
+            // Writing a few at a time, wanted or not, spares a branch that cannot be predicted.
+            let mut end = len;
+            len += mask.count_ones() as usize;
+            loop {
+                for out in &mut candidates[end..end + 3] {
+                    *out = 64 * panel as u32 + mask.trailing_zeros();
+                    mask &= mask.wrapping_sub(1);
+                }
+                end += 3;
+                if mask == 0 {
+                    break;
+                }
             }
         }
+        &candidates[..len]
     }
 
     /// Writes the `k` nearest words of each point, nearest first; of equals, the first.
@@ -131,25 +150,35 @@ impl Words {
         scratch: &mut Scratch,
         out: &mut [Neighbour],
     ) {
-        let Scratch { centred, product, candidates } = scratch;
+        let Scratch { centred, product, candidates, hard } = scratch;
+        candidates.resize(self.quantised.stride() + 3, 0);
         let padded = self.dimension.next_multiple_of(Quantised::PADDING);
         dispatch!(self.level, simd => for (points, out) in points.chunks(BATCH * self.dimension).zip(out.chunks_mut(BATCH * k)) {
             let centred = centred.scratch(points.len() / self.dimension * padded);
             centre_into(points, &self.centre, centred);
             let rows = points.chunks_exact(self.dimension).zip(out.chunks_exact_mut(k));
             for (estimate, (point, out)) in self.quantised.estimate(simd, centred, product).zip(rows) {
-                self.shortlist(simd, estimate, k, candidates);
+                if point.first() == hard.0.first() && *point == *hard.0 {
+                    out.copy_from_slice(&hard.1);
+                    continue;
+                }
+                let candidates = self.shortlist(simd, estimate, k, candidates);
                 // Distance then word, as one integer: insertion needs no branch.
                 let mut nearest = [u64::from(f32::INFINITY.to_bits()) << 32; MAX_NEIGHBOURS];
-                specialise!(k in [1, 5] => for &word in candidates.iter() {
-                    let distance = squared_distance(simd, point, self.word(word as usize));
+                let (words, dimension) = (&self.words[..], self.dimension);
+                specialise!(k in [1, 5] => specialise!(dimension in [64, 128] => for &word in candidates {
+                    let start = word as usize * dimension;
+                    let distance = squared_distance(simd, &point[..dimension], &words[start..start + dimension]);
                     let mut key = u64::from(distance.to_bits()) << 32 | u64::from(word);
                     for kept in &mut nearest[..k] {
                         (*kept, key) = (key.min(*kept), key.max(*kept));
                     }
-                });
+                }));
                 for (out, key) in out.iter_mut().zip(nearest) {
                     *out = Neighbour { word: key as u32, squared_distance: f32::from_bits((key >> 32) as u32) };
+                }
+                if candidates.len() > LONG_SHORTLIST {
+                    *hard = (point.to_vec(), out.to_vec());
                 }
             }
         })

@@ -25,7 +25,7 @@ from hsm_rs._runtime import (
 )
 from hsm_rs.encoding import codebooks
 from hsm_rs.encoding.descriptors import HOG, DenseSIFT, Descriptor
-from hsm_rs.encoding.inputs import check_pair, check_sequence, naming
+from hsm_rs.encoding.inputs import check_pair, check_sequence, naming, portable
 from hsm_rs.encoding.layout import Layout
 from hsm_rs.features import RegionFeatures
 from hsm_rs.kernel.normalizer import check_normalisation
@@ -81,12 +81,15 @@ class Encoder(TransformerMixin, Estimator):
     def _descriptor(self) -> Descriptor | None:
         if isinstance(self.descriptor, Descriptor):
             return self.descriptor
-        check_choice(
-            "descriptor, if not a DenseSIFT or HOG,",
-            self.descriptor,
-            ["sift", "hog", "precomputed"],
-        )
-        return {"sift": DenseSIFT(**self._SIFT), "hog": HOG()}.get(self.descriptor)
+        named = {
+            "sift": DenseSIFT(**self._SIFT),
+            "color-sift": DenseSIFT(**self._SIFT, color=True),
+            "hog": HOG(),
+            **{f"hog{size}": HOG(size) for size in (8, 6, 4)},
+            "precomputed": None,
+        }
+        check_choice("descriptor, if not a DenseSIFT or HOG,", self.descriptor, named)
+        return named[self.descriptor]
 
     def _each(
         self, work: Callable[[Any, int], Any], images: Sequence[Any], indices: Any, first: int = 0
@@ -257,7 +260,7 @@ class Encoder(TransformerMixin, Estimator):
             out = self._transform_shard(images, 0, self.verbose)
         else:
             tasks = [
-                ([images[i] for i in range(rows.start, rows.stop)], rows.start, False)
+                ([portable(images[i]) for i in range(rows.start, rows.stop)], rows.start, False)
                 for rows in parts
             ]
             results = map_shards(type(self)._transform_shard, tasks, self)

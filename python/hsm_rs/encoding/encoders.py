@@ -27,7 +27,7 @@ class BagOfWords(Encoder):
     softness : float
         A word's share falls by e for each `softness` times the typical squared distance between a
         descriptor and its word.
-    descriptor : "sift", "hog", "precomputed", DenseSIFT or HOG
+    descriptor : DenseSIFT, HOG, or "sift", "color-sift", "hog8", "hog6", "hog4", "precomputed"
         With "precomputed" an image is a pair (positions, descriptors) of shapes (m, 2) and
         (m, length), the positions being (x, y) in [0, 1] from the top left.
     layout : Layout, or what it takes
@@ -68,6 +68,7 @@ class BagOfWords(Encoder):
     """
 
     _: KW_ONLY
+    whiten: float = 0.5
     assignment: str = "soft"
     n_neighbors: int = 5
     softness: float = 0.2
@@ -125,7 +126,7 @@ class SparseCoding(Encoder):
     max_iter: int = 400
     alpha: float = 0.15
 
-    _SIFT: ClassVar[dict[str, Any]] = {"step": 6, "sizes": (4,)}
+    _SIFT: ClassVar[dict[str, Any]] = {"step": 6, "sizes": (4,), "root": False}
     _COMPONENTS: ClassVar[int | None] = None
 
     def _learn(self, run: _core.Job, points: np.ndarray, random: np.random.Generator) -> None:
@@ -215,9 +216,9 @@ class VLAD(_Aggregator):
     ----------
     n_words : int
     normalize_words : bool
-        Give each word's part unit length, between the power and the norm.
+        Give each word's part unit length, between the power and the norm. The recipe "vlad" does.
     **others
-        As in `BagOfWords`.
+        As in `BagOfWords`, except that `whiten` is 1.
 
     Examples
     --------
@@ -225,6 +226,9 @@ class VLAD(_Aggregator):
     >>> VLAD(4, random_state=0).fit_transform(images).shape
     (3, 8, 256)
     """
+
+    _: KW_ONLY
+    whiten: float = 1.0
 
     def _learn(self, run: _core.Job, points: np.ndarray, random: np.random.Generator) -> None:
         self.codebook_ = codebooks.kmeans(run, points, self.n_words, self.max_iter, random)[0]

@@ -61,3 +61,8 @@ def check_pair(item: Any, length: int | None) -> tuple[np.ndarray, np.ndarray]:
     if max(descriptors.max(), -descriptors.min()) > FLOAT32_RANGE[1]:
         raise ValueError(f"descriptors exceed {FLOAT32_RANGE[1]:g}. Scale them down.")
     return positions, descriptors
+
+
+def portable(image: Any) -> Any:
+    """Make a path absolute, for a worker that runs in another folder."""
+    return os.path.abspath(image) if isinstance(image, str | os.PathLike) else image

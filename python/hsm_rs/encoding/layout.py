@@ -85,6 +85,11 @@ class Layout:
     def __len__(self) -> int:
         return self.n_regions
 
+    def __add__(self, other: "Layout") -> "Layout":
+        if isinstance(self.spec, str) and isinstance(other.spec, str):
+            return Layout(f"{self.spec}+{other.spec}")
+        return Layout([*self.boxes, *other.boxes])
+
     def overlap(self) -> np.ndarray:
         """Return each pair's common area over the geometric mean of their areas: a valid R."""
         low, high = self.boxes[:, :2], self.boxes[:, 2:]

@@ -21,14 +21,22 @@ class FormatError(ValueError):
     """A file that cannot be used. The message names it."""
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a binary file that replaces `path` only once the block has ended without an error."""
+def writable_path(path: str | os.PathLike[str]) -> Path:
+    """Return the file that writing to `path` replaces. Long jobs call this before they start."""
     target = Path(path).resolve()  # write through a link, as open() does
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist. Create it.")
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: its folder is read-only. Choose another.")
+    return target
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a binary file that replaces `path` only once the block has ended without an error."""
+    target = writable_path(path)
     partial = target.with_name(f".hsm-{secrets.token_hex(8)}.tmp")
     try:
         with open(partial, "xb") as file:  # tempfile's would be readable by the owner only

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from hsm_rs.features import RegionFeatures, check_region_count
-from hsm_rs.io import archives
+from hsm_rs.io import archives, model_state
+from hsm_rs.io.libsvm import read_libsvm
 
 _KIND = "a feature file"
 
@@ -26,6 +27,10 @@ class FeatureSet:
         As in `Dataset`.
     metadata : dict
         JSON values. For LIBSVM text, ``"zero_based"`` tells how the indices were read.
+    pipeline : Pipeline, optional
+        The recipe whose fitted first step made the features.
+    seen : bool ndarray of shape (n,), optional
+        The rows that its codebook was learned from, which must not be used for testing.
     """
 
     X: Any
@@ -34,6 +39,8 @@ class FeatureSet:
     paths: list[Path] | None = None
     is_train: np.ndarray | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    pipeline: Any = None
+    seen: np.ndarray | None = None
 
 
 def read_features(
@@ -76,8 +83,6 @@ def read_features(
     elif magic.startswith(b"PK"):
         features = _read_npz(path)
     else:
-        from hsm_rs.io.libsvm import read_libsvm  # imports scikit-learn
-
         X, y, names, zero_based = read_libsvm(path, n_regions or 1, width, zero_based, label_names)
         features = FeatureSet(X, y, names, metadata={"zero_based": zero_based})
     try:
@@ -115,8 +120,11 @@ def write_features(path: str | os.PathLike[str], features: FeatureSet) -> None:
         "label_names": features.label_names,
         "paths": None if features.paths is None else [os.fspath(p) for p in features.paths],
         "is_train": features.is_train,
+        "seen": features.seen,
         "metadata": archives.pack_json(archives.plain_metadata(features.metadata)),
     }
+    if features.pipeline is not None:
+        arrays["pipeline"] = archives.pack_json(model_state.encode(features.pipeline, arrays))
     archives.write_archive(path, {k: _plain(v) for k, v in arrays.items() if v is not None})
 
 
@@ -151,6 +159,12 @@ def _read_npz(path: Path) -> FeatureSet:
             features.paths = [Path(name) for name in archive["paths"].astype(str)]
         if "metadata" in archive:
             features.metadata = dict(archives.unpack_json(archive["metadata"]))
+        if "seen" in archive:
+            features.seen = archive["seen"].astype(bool)
+        if "pipeline" in archive:
+            features.pipeline = model_state.decode(
+                archives.unpack_json(archive["pipeline"]), archive
+            )
         return features
 
 
@@ -175,7 +189,7 @@ def _as_regions(X: Any, n_regions: int | None) -> Any:
 
 def _check_rows(features: FeatureSet) -> None:
     n = len(features.X)
-    for name in ("labels", "paths", "is_train"):
+    for name in ("labels", "paths", "is_train", "seen"):
         values = getattr(features, name)
         if values is not None and np.shape(values)[:1] != (n,):
             raise ValueError(

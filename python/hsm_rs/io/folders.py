@@ -63,7 +63,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 def images_in(folder: Path) -> list[Path]:
     """The images directly in `folder`."""
-    return [path for path in entries(folder) if not path.is_dir() and _is_image(path)]
+    return [path for path in entries(folder) if not path.is_dir() and is_image(path)]
 
 
 def images_under(folder: Path) -> Iterator[Path]:
@@ -71,7 +71,7 @@ def images_under(folder: Path) -> Iterator[Path]:
     above = {path.resolve() for path in (folder, *folder.parents)}
     for path in entries(folder):
         if not path.is_dir():
-            if _is_image(path):
+            if is_image(path):
                 yield path
         elif path.resolve() not in above:
             yield from images_under(path)
@@ -82,7 +82,8 @@ def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
+    """Whether the file is an image, by its name or else by its first bytes."""
     if has_image_suffix(path.name):
         return True
     if not path.is_file() or path.name.endswith(("~", ".bak")):

@@ -5,6 +5,7 @@ of the sets' sums of phi. Products add over words, so the sums are held for a fe
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -41,11 +42,7 @@ def _group_sums(
     budget = 1 << 29 if len(tasks) > 1 else int(np.clip(x.nonzeros, 1 << 20, 1 << 26))
     word_bytes = 8 * targets.n_groups * x.shape[1] * phi.n_components
     for words in batches(x.shape[2], word_bytes, budget):
-        parts = map_shards(_shard_sums, tasks, phi, targets.n_groups, words, n_jobs)
-        total = next(parts)
-        for part in parts:
-            total += part
-        yield total
+        yield reduce(np.add, map_shards(_shard_sums, tasks, phi, targets.n_groups, words, n_jobs))
 
 
 def region_products(run: _core.Job, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:

@@ -33,7 +33,7 @@ def gram(
         f"A {shape[0]:,} x {shape[1]:,} Gram matrix",
         'Take fewer rows at a time, or train HSMClassifier(solver="sl", store="stream").',
     )
-    _core.exact_gram(run, p, np.ascontiguousarray(R), x, y, out)
+    _core.exact_gram(run, p, R, x, y, out)
     return out
 
 

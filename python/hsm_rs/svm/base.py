@@ -215,7 +215,9 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each image's class, or an (n, C) 0/1 matrix after a multi-label fit."""
-        values = self.decision_function(X)
+        return self._decide(self.decision_function(X))
+
+    def _decide(self, values: np.ndarray) -> np.ndarray:
         if self.multilabel_:
             return (values > 0).astype(int)
         return self.classes_[

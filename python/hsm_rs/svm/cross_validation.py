@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 from sklearn.model_selection import check_cv
 
 from hsm_rs import _core
@@ -17,6 +16,7 @@ from hsm_rs._targets import Targets, check_targets
 from hsm_rs.kernel.affinity import affinity
 from hsm_rs.kernel.expansion import ValueMap
 from hsm_rs.kernel.sdp import automatic_gamma, relate, unconstrained
+from hsm_rs.metrics import mean_average_precision, mean_class_accuracy
 from hsm_rs.svm.base import BaseHSMClassifier
 from hsm_rs.svm.stores import Expansion, GramStore, Store, build_store
 from hsm_rs.svm.training import Centring, Settings, descend
@@ -29,7 +29,7 @@ _CS = (0.1, 1.0, 10.0)
 def _grid(name: str, values: Any, automatic: tuple[float, ...]) -> np.ndarray:
     if is_auto(values):
         return np.array(automatic)
-    if np.ndim(values) != 1 or not len(values):
+    if np.ndim(values) != 1 or not (len(values) or name == "gammas"):
         raise ValueError(f'{name} must be "auto" or a list of positive numbers; got {values!r}.')
     return np.array([check_number(f"Each of {name}", value) for value in values])
 
@@ -38,14 +38,11 @@ def _quality(scores: np.ndarray, targets: Targets, rows: np.ndarray) -> float:
     """Return the mean per-class accuracy, or the mean average precision, of (C, rows) scores."""
     weights, groups = targets.weights[rows], targets.groups[rows]
     if targets.label_sets is not None:
-        pairs = zip(targets.label_sets[groups].T, scores, strict=True)
-        precisions = [
-            average_precision_score(y, s, sample_weight=weights) for y, s in pairs if y.any()
-        ]
-        return float(np.mean(precisions or 0))
-    right = (scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0)) == groups
-    totals = np.bincount(groups, weights)
-    return float(np.mean(np.bincount(groups, weights * right)[totals > 0] / totals[totals > 0]))
+        truth = targets.label_sets[groups]
+        known = (weights @ truth).any()
+        return mean_average_precision(truth, scores.T, weights=weights[:, None]) if known else 0.0
+    predicted = scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0)
+    return mean_class_accuracy(groups, predicted, weights)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -59,6 +56,7 @@ class HSMClassifierCV(BaseHSMClassifier):
     Parameters
     ----------
     gammas : list of float, or "auto" for 2, 1, 1/2 and 1/4 times the automatic gamma
+        An empty list leaves R = I alone.
     Cs : list of float, or "auto" for 0.1, 1 and 10 times the automatic C
     cv : int, scikit-learn splitter, or list of (train, test) rows
         A number gives shuffled folds, stratified by class.

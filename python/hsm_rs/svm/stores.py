@@ -64,7 +64,7 @@ class GramStore:
         if u is None or v is None:
             return cls(gram(run, expansion.p, R, x, None, np.float32))
         out = zeros((len(x), len(x)), np.float32, "The Gram matrix", 'Use store="stream".')
-        _core.expanded_gram(run, u.core(), v.core(), np.ascontiguousarray(R), x, out)
+        _core.expanded_gram(run, u.core(), v.core(), R, x, out)
         return cls(out, u is v)
 
     def diagonal(self, run: _core.Job) -> np.ndarray:
@@ -100,7 +100,7 @@ class StreamStore:
     def _arguments(self) -> tuple[Any, ...]:
         width = _stream_components(self.u)
         u, v = (side.widened(width).core() for side in (self.u, self.v))
-        return self.x, self.x.nonzeros, u, v, np.ascontiguousarray(self.R)
+        return self.x, self.x.nonzeros, u, v, self.R
 
     def diagonal(self, run: _core.Job) -> np.ndarray:
         return _core.stream_diagonal(run, self._arguments()).reshape(len(self.x), -1).T

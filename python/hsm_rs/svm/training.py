@@ -125,19 +125,12 @@ def descend(
         if settings.C is None
         else np.array([settings.C])
     )
-    arrays = (
-        labels.costs * C[:, None],
-        centring.diagonal,
-        centring.left,
-        centring.right,
-        centring.constant,
-    )
-    if arrays[0].max() * centring.variance.max() > 1e25 or not arrays[0].any():
+    costs, right, constant = labels.costs * C[:, None], centring.right, centring.constant
+    if costs.max() * centring.variance.max() > 1e25 or not costs.any():
         raise ValueError('C times the weights is out of range for these features. Use C="auto".')
-    costs, diagonal, left, right, constant = map(np.ascontiguousarray, arrays)
-    start = None if labels.start is None else np.ascontiguousarray(labels.start)
+    kernel = (centring.diagonal, centring.left, right, constant)
     stop = (settings.squared, settings.tol, settings.max_iter, settings.seed)
-    problems = _Problems(labels.positive, costs, diagonal, left, right, constant, start, *stop)
+    problems = _Problems(labels.positive, costs, *kernel, labels.start, *stop)
     dual = np.zeros(labels.positive.shape)
     reports = map(np.array, zip(*store.descend(run, problems, dual), strict=True))
 

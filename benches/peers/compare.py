@@ -1,0 +1,172 @@
+"""Time hsm_rs beside its peers on Scene-15 and synthetic data, and print the ratios.
+
+Needs the `bench` dependencies and VLFeat; `make compare DATA=...` sets those up, but for VLFeat.
+"""
+
+import argparse
+import os
+import platform
+import re
+import subprocess
+import sys
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+#: Each table's comparisons, as module.function.
+TABLES = {
+    "targets": [
+        *("pipeline.files_to_predictions", "learning.scene_fit", "learning.sun_fit"),
+        *("learning.many_small", "learning.exact_gram", "coding.descriptors", "coding.words"),
+        *("coding.lasso", "coding.mixtures"),
+    ],
+    "memory": ["learning.stream_scaling", "pipeline.encoding_memory"],
+    "wide": ["wide.features", "wide.others"],
+    "avx2": [
+        *("learning.scene_fit", "learning.exact_gram", "coding.descriptors", "coding.words"),
+        *("coding.lasso", "coding.mixtures"),
+    ],
+}
+#: What holds each side to AVX2. VLFeat and SPAMS use nothing wider anyway.
+AVX2 = {
+    "HSM_RS_SIMD": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+PACKAGES = [
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "scikit-image",
+    "faiss-cpu",
+    "spams-bin",
+    "liblinear-multicore",
+]
+
+
+def duration(seconds):
+    return (
+        ""
+        if seconds is None
+        else f"{seconds:,.3g} s"
+        if 1 <= seconds < 999
+        else f"{seconds:,.0f} s"
+        if seconds >= 1
+        else f"{1e3 * seconds:.3g} ms"
+    )
+
+
+def cells(row):
+    ratio = None if row.theirs is None else row.theirs / row.ours
+    shown = (
+        ""
+        if ratio is None
+        else f"{ratio:.0f}x"
+        if ratio >= 20
+        else f"{ratio:.1f}x"
+        if ratio >= 1
+        else f"{ratio:.2f}x"
+    )
+    targets = " / ".join(f"{target}x" for target in (row.must, row.goal) if target)
+    missed = " (missed)" if row.must and ratio < row.must else ""
+    return [
+        row.work,
+        duration(row.ours),
+        row.peer,
+        duration(row.theirs),
+        f"**{shown}**{missed}" if shown else "",
+        targets,
+        row.note,
+    ]
+
+
+def markdown(rows):
+    lines = [
+        ["Work", "Ours", "Peer", "Its time", "Ratio", "Must / goal", "Notes"],
+        *map(cells, rows),
+    ]
+    used = [i for i in range(7) if any(line[i] for line in lines[1:])]
+    lines = [[line[i] for i in used] for line in lines]
+    lines.insert(1, ["---"] * len(used))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def pivoted(rows):
+    """Gather the rows named "work, size, form" into one line a work and form."""
+    lines, rest = {}, []
+    for row in rows:
+        if match := re.fullmatch(r"(.*), (tiny|usual|10x), (\w+)", row.work):
+            work, size, form = match.groups()
+            lines.setdefault((work, form, row.peer), {})[size] = (
+                f"{cells(row)[4]} ({duration(row.ours)})"
+            )
+        else:
+            rest.append(row)
+    text = [
+        f"| {' | '.join([*key, *(line.get(size, '') for size in ('tiny', 'usual', '10x'))])} |"
+        for key, line in sorted(lines.items())
+    ]
+    heading = ["| Work | Input | Peer | Tiny | Usual | 10x |", "|" + " --- |" * 6]
+    return "\n".join([*heading, *text, ""] * bool(text) + [markdown(rest)] * bool(rest))
+
+
+def machine():
+    from measure import CORES
+
+    from hsm_rs import _core
+
+    cpu = dict(re.findall(r"(model name|cpu family)\s+: (.*)", Path("/proc/cpuinfo").read_text()))
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    return (
+        f"{CORES} cores of {cpu.get('model name')} (family {cpu.get('cpu family')}), "
+        f"{_core.simd_level()}; Python {platform.python_version()}, {versions}, VLFeat 0.9.21."
+    )
+
+
+def run_table(args):
+    from inputs import Scenes
+
+    warnings.simplefilter("ignore")  # peers are stopped early on purpose
+    (table,), scenes, rows = args.tables, Scenes(args.scene15), []
+    for name in TABLES[table]:
+        module, function = name.split(".")
+        if not args.only or function in args.only:
+            for row in getattr(import_module(module), function)(scenes):
+                print(" | ".join(filter(None, cells(row))).replace("**", ""), flush=True)
+                rows.append(row)
+    if args.write:
+        marked = re.compile(rf"(<!-- {table} -->\n).*?(<!-- /{table} -->)", re.DOTALL)
+        text = f"{pivoted(rows)}\n" + f"\nMeasured on {machine()}\n" * (table == "targets")
+        args.write.write_text(marked.sub(lambda m: m[1] + text + m[2], args.write.read_text()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scene15", type=Path, help="the Scene-15 folder")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", nargs="+", help="run some comparisons, such as scene_fit")
+    choice.add_argument("--write", type=Path, help="replace the tables in this Markdown file")
+    parser.add_argument("--prepared", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.prepared:
+        return run_table(args)
+    # Libraries read these as they load, so each table gets a process. Some machines set the two
+    # for the sake of old OpenBLAS builds, which would handicap the peers.
+    clean = {
+        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
+    for table in args.tables:
+        environment = clean | (AVX2 if table == "avx2" else {})
+        subprocess.run(
+            [sys.executable, *sys.argv, "--tables", table, "--prepared"],
+            env=environment,
+            check=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,179 @@
+"""Kernels, training and prediction against their peers."""
+
+import numpy as np
+import vlfeat
+from inputs import synthetic
+from liblinear import liblinearutil
+from measure import CORES, Row, best, once, with_memory
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.kernel_approximation import AdditiveChi2Sampler
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from hsm_rs import (
+    HSMClassifier,
+    affinity_matrix,
+    hsm_kernel,
+    learn_relationship,
+    mean_class_accuracy,
+)
+
+PEER = "AdditiveChi2Sampler + LinearSVC"
+
+
+def spm():
+    return make_pipeline(AdditiveChi2Sampler(), LinearSVC(dual=True, tol=0.1, random_state=0))
+
+
+def accuracies(truth, ours, theirs):
+    return "accuracy {:.1f}% against {:.1f}%".format(
+        *(100 * mean_class_accuracy(truth, p) for p in (ours, theirs))
+    )
+
+
+def scene_fit(scenes):
+    (X, Z), y, ours = scenes.histograms, scenes.y, HSMClassifier()
+    dense = X.toarray(), Z.toarray()
+    flat = [a.reshape(len(a), -1) for a in dense]
+    # The peer gets whichever form of input is faster for it.
+    peer, other = spm(), spm()
+    fit = min(best(lambda: peer.fit(X.matrix, y)), best(lambda: other.fit(flat[0], y)))
+    predict = min(best(lambda: peer.predict(Z.matrix)), best(lambda: other.predict(flat[1])))
+    note = accuracies(scenes.y_test, ours.fit(X, y).predict(Z), peer.predict(Z.matrix))
+    size = f"1500 x 31 x 1000, {X.matrix.nnz / np.prod(X.shape):.0%} dense"
+    for form, (train, test) in {"sparse": (X, Z), "dense": dense}.items():
+        seconds = best(lambda: ours.fit(train, y), 2)  # noqa: B023
+        yield Row(f"Whole HSM fit, {size}, {form} input", PEER, seconds, fit, 15, 25, note)
+        seconds = best(lambda: ours.predict(test))  # noqa: B023
+        yield Row(f"Predict {len(test):,} images, {form} input", PEER, seconds, predict, 30, 60)
+
+    def multicore():
+        mapped = sparse.csr_matrix(AdditiveChi2Sampler().fit_transform(X.matrix), dtype=float)
+        liblinearutil.train(
+            np.unique(y, return_inverse=True)[1], mapped, f"-s 1 -B 1 -q -m {CORES}"
+        )
+
+    yield Row(
+        "The same fit",
+        "AdditiveChi2Sampler + multi-core LIBLINEAR",
+        best(lambda: ours.fit(X, y)),
+        best(multicore),
+    )
+
+
+def _memory_note(model, grown, X):
+    size = model.weights_.nbytes + model.dual_coef_.nbytes
+    given = X.matrix.data.nbytes + X.matrix.indices.nbytes
+    return f"{model.store_} store, {(grown - size) / 1e9:.2f} GB beyond the input ({given / 1e9:.2f} GB) and the model"
+
+
+def sun_fit(_):
+    shape = (31, 4000, 0.06, 397, 0.55)
+    X, y = synthetic(19_850, *shape, seed=0)
+    seconds, model, grown = with_memory(lambda: HSMClassifier().fit(X, y))
+    Z, truth = synthetic(3970, *shape, seed=1)
+    scores, memory = model.decision_function(Z), _memory_note(model, grown, X)
+    accuracy = 100 * np.mean(scores.argmax(axis=1) == truth)
+    del model
+
+    sampler, svm = spm()
+    mapping, mapped = once(lambda: sampler.fit_transform(X.matrix))
+    del X
+    converting, mapped = once(lambda: mapped.astype(float))
+    # Each fit copies the data first. One fit of all classes would pay for that once.
+    setup = once(lambda: clone(svm).set_params(max_iter=1).fit(mapped, y == 0))[0]
+    times, fits = zip(
+        *(once(lambda c=c: clone(svm).fit(mapped, y == c)) for c in range(10)), strict=True
+    )
+    theirs = mapping + converting + setup + 397 * (np.mean(times) - setup)
+    known = truth < 10
+    test = sampler.transform(Z[known].matrix)
+    among = accuracies(
+        truth[known],
+        scores[known, :10].argmax(axis=1),
+        np.argmax([f.decision_function(test) for f in fits], axis=0),
+    )
+    note = f"{memory}; {accuracy:.1f}% on fresh rows; among the peer's 10 classes, {among}"
+    yield Row(
+        "SUN-shaped fit, 19,850 x 31 x 4000, 6% dense, 397 classes (synthetic)",
+        f"{PEER}, 10 classes scaled",
+        seconds,
+        theirs,
+        12,
+        25,
+        note,
+    )
+
+
+_SMALL = (8, 256, 0.2, 10, 0.3)
+
+
+def many_small(_):
+    (X, y), (Z, truth) = synthetic(200_000, *_SMALL, seed=0), synthetic(10_000, *_SMALL, seed=1)
+    seconds, model, grown = with_memory(lambda: HSMClassifier().fit(X, y))
+    theirs, peer = once(lambda: spm().fit(X.matrix, y))
+    note = f"{_memory_note(model, grown, X)}; {accuracies(truth, model.predict(Z), peer.predict(Z.matrix))}"
+    yield Row(
+        "Many small images, 200,000 x 8 x 256, 20% dense, 10 classes (synthetic)",
+        PEER,
+        seconds,
+        theirs,
+        3,
+        6,
+        note,
+    )
+
+
+def stream_scaling(_):
+    for n in (20_000, 200_000):
+        X, y = synthetic(n, *_SMALL, seed=0)
+        seconds, model, grown = with_memory(lambda: HSMClassifier(store="stream").fit(X, y))  # noqa: B023
+        note = f"{model.n_iter_} passes, {1e3 * seconds / model.n_iter_:.0f} ms each; {_memory_note(model, grown, X)}"
+        yield Row(f"Streaming fit of {n:,} such images", "", seconds, None, note=note)
+
+
+def exact_gram(scenes):
+    X, Y = np.random.default_rng(0).random((2, 1000, 3000), np.float32)
+    for kernel in ("chi2", "hi"):
+        assert np.allclose(
+            hsm_kernel(X[:9], Y, kernel=kernel), vlfeat.all_pairs(X[:9], Y, kernel), rtol=1e-4
+        )
+        ours, theirs = (
+            best(lambda k=kernel: hsm_kernel(X, Y, kernel=k)),
+            best(lambda k=kernel: vlfeat.all_pairs(X, Y, k)),
+        )
+        note = f"{3 / ours / CORES:.0f} G terms/s a core"
+        yield Row(
+            f"Exact dense Gram, {kernel}, 1000 x 1000 x 3000",
+            "VLFeat all-pairs",
+            ours,
+            theirs / CORES,
+            10,
+            20,
+            note,
+        )
+
+    train, test = scenes.histograms
+    R, X, Y = (
+        learn_relationship(affinity_matrix(train, scenes.y)),
+        train[::12].toarray(),
+        test[::30].toarray(),
+    )
+    for kernel in ("chi2", "hi"):
+
+        def weighted(kernel=kernel):
+            pairs = vlfeat.all_pairs(X.reshape(-1, 1000), Y.reshape(-1, 1000), kernel)
+            return np.einsum("ipjq,pq->ij", pairs.reshape(len(X), 31, len(Y), 31), R)
+
+        theirs, expected = once(weighted)
+        assert np.allclose(hsm_kernel(X, Y, R=R, kernel=kernel), expected, rtol=1e-4)
+        ours = best(lambda k=kernel: hsm_kernel(X, Y, R=R, kernel=k))
+        yield Row(
+            f"Exact Gram with a full R, {kernel}, {len(X)} x {len(Y)} real histograms",
+            "VLFeat all-pairs, then weighted",
+            ours,
+            theirs / CORES,
+            50,
+            150,
+        )

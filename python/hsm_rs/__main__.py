@@ -1,0 +1,3 @@
+from hsm_rs.cli import main
+
+raise SystemExit(main())

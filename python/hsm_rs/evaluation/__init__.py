@@ -1,0 +1,1 @@
+"""Measuring pipelines: metrics, protocols, reports and the published tables."""

@@ -1,0 +1,219 @@
+"""Pictures of what HSM has learned. Needs matplotlib: the extra `plot`.
+
+Each function returns a matplotlib Figure. Call its `savefig`, or leave it as a notebook cell's
+value. A function that takes `ax` draws there instead of in a new figure.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hsm_rs._checks import check_count
+from hsm_rs.encoding.layout import Layout
+from hsm_rs.io.images import as_image
+from hsm_rs.kernel.affinity import affinity_matrix
+from hsm_rs.kernel.exact import check_square
+from hsm_rs.kernel.maps import HSMFeatureMap
+
+try:
+    from matplotlib import colormaps, pyplot
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import Normalize
+    from matplotlib.figure import Figure
+    from matplotlib.patches import ConnectionPatch, Rectangle
+except ImportError as error:
+    raise ImportError("Plots need matplotlib: install hsm-rs with its extra, [plot].") from error
+
+__all__ = ["affinity", "decorrelation", "gamma_curve", "match", "region", "relationship"]
+
+_COLOURS = colormaps["RdBu_r"]
+
+
+def _axes(columns: int, size: tuple[float, float]) -> tuple[Figure, Any]:
+    figure, axes = pyplot.subplots(1, columns, figsize=size, layout="constrained", squeeze=False)
+    pyplot.close(figure)  # the caller owns it; pyplot would keep it alive and show it twice
+    return figure, axes[0]
+
+
+def _scale(values: np.ndarray) -> Normalize:
+    largest = float(np.abs(values).max(initial=0)) or 1.0
+    return Normalize(-largest, largest)
+
+
+def _matrix(M: np.ndarray, title: str, scale: Normalize, ax: Any) -> Figure:
+    ax = ax or _axes(1, (5, 4.2))[1][0]
+    shown = ax.imshow(M, cmap=_COLOURS, norm=scale)
+    ax.set(title=title, xlabel="region q", ylabel="region p")
+    ax.locator_params(integer=True)
+    ax.figure.colorbar(
+        shown, ax=ax, shrink=0.85, extend="max" if M.max() > scale.vmax else "neither"
+    )
+    return ax.figure
+
+
+def relationship(R: Any, *, ax: Any = None) -> Figure:
+    """Draw R. The colours span the entries off the diagonal, which are far smaller than 1."""
+    R = check_square(R)
+    return _matrix(R, "Relationship R", _scale(R[~np.eye(len(R), dtype=bool)]), ax)
+
+
+def affinity(A: Any, *, ax: Any = None) -> Figure:
+    """Draw A. Blue pairs of regions are more alike within classes than between them."""
+    A = check_square(A, "A")
+    return _matrix(A, "Affinity A", _scale(A), ax)
+
+
+def _boxes(layout: Any, count: int) -> np.ndarray:
+    boxes = Layout(layout).boxes
+    if len(boxes) != count:
+        raise ValueError(f"layout has {len(boxes)} regions, but the matrix has {count}.")
+    return boxes
+
+
+def _backdrop(ax: Any, image: Any) -> None:
+    """Set `ax` to the unit square, from the top left, showing `image` if there is one."""
+    aspect = 1.0
+    if image is not None:
+        pixels = as_image(image, color=True)
+        aspect = pixels.shape[0] / pixels.shape[1]
+        ax.imshow(pixels, extent=(0, 1, 1, 0))
+    ax.set(xlim=(0, 1), ylim=(1, 0), xticks=[], yticks=[], aspect=aspect)
+
+
+def _outline(ax: Any, box: np.ndarray, **style: Any) -> None:
+    ax.add_patch(Rectangle((box[0], box[1]), *(box[2:] - box[:2]), **style))
+
+
+def _tilings(boxes: np.ndarray) -> list[list[int]]:
+    """Split the regions, in order, into runs that do not overlap."""
+    overlap, runs = Layout(boxes).overlap(), [[0]]
+    resized = np.abs(np.diff(boxes[:, 2:] - boxes[:, :2], axis=0, append=0)).max(axis=1) > 1e-9
+    for q in range(1, len(boxes)):
+        if overlap[q, runs[-1]].max() > 1e-9 or (resized[q - 1] and not resized[q]):  # a new grid
+            runs.append([])
+        runs[-1].append(q)
+    return runs
+
+
+def region(R: Any, layout: Any, index: int, *, image: Any = None) -> Figure:
+    """Draw one region's row of R on the layout, or over `image` (the paper's Figures 2, 6 and 7).
+
+    Regions that overlap go in separate panels. The region `index` is outlined in each.
+    """
+    R = check_square(R)
+    boxes, row = _boxes(layout, len(R)), R[check_count("index", index, 0, len(R) - 1)]
+    scale, tilings = _scale(np.delete(row, index)), _tilings(boxes)
+    figure, axes = _axes(len(tilings), (2.4 * len(tilings) + 1.4, 2.9))
+    for ax, tiling in zip(axes, tilings, strict=True):
+        _backdrop(ax, image)
+        for q in tiling:
+            share = float(np.clip(scale(row[q]), 0, 1))
+            _outline(
+                ax,
+                boxes[q],
+                facecolor=_COLOURS(share),
+                edgecolor="0.6",
+                alpha=1 if image is None else 0.6,
+            )
+            if len(tiling) <= 25:
+                ink = "white" if abs(share - 0.5) > 0.3 else "black"
+                ax.text(
+                    *(boxes[q, :2] + boxes[q, 2:]) / 2,
+                    f"{row[q]:.2f}",
+                    ha="center",
+                    va="center",
+                    size=8,
+                    color=ink,
+                )
+        _outline(ax, boxes[index], fill=False, edgecolor="black", linewidth=2, linestyle="--")
+        ax.set_title(
+            f"region {tiling[0]}" if len(tiling) == 1 else f"regions {tiling[0]} to {tiling[-1]}",
+            size=10,
+        )
+    figure.colorbar(ScalarMappable(scale, _COLOURS), ax=axes, shrink=0.8)
+    figure.suptitle(f"R between region {index} and the others")
+    return figure
+
+
+def decorrelation(X: Any, y: Any, **options: Any) -> Figure:
+    """Draw A before and after `HSMFeatureMap(**options)`, and after it with equal eigenvalues.
+
+    This is the paper's Figure 3. The mapped features are dense, so give a sample of a large set.
+    """
+    mapping = HSMFeatureMap(**options).fit(X, y)
+    shared = {name: getattr(mapping, name) for name in ("kernel", "p")}
+    before = affinity_matrix(X, y, n_regions=len(mapping.R_), **shared)
+    after = affinity_matrix(mapping.transform(X), y, kernel="linear", n_regions=len(before))
+    roots = np.sqrt(np.where(mapping.eigenvalues_ > 1e-9, mapping.eigenvalues_, np.inf))
+    titles = ("A of the regions", "A after the feature map", "The same, without eigenvalues")
+    figure, axes = _axes(3, (13, 3.8))
+    for ax, A, title in zip(
+        axes, (before, after, after / np.outer(roots, roots)), titles, strict=True
+    ):
+        # The first eigenvector dwarfs the rest, and would leave them all white.
+        _matrix(A, title, _scale(np.quantile(np.abs(A), 0.995)), ax)
+    return figure
+
+
+def gamma_curve(model: Any, *, ax: Any = None) -> Figure:
+    """Draw a fitted `HSMClassifierCV`'s score against gamma, at the best C for each (Figure 5)."""
+    if not hasattr(model, "cv_scores_"):
+        raise ValueError("gamma_curve needs a fitted HSMClassifierCV.")
+    ax = ax or _axes(1, (5.5, 3.8))[1][0]
+    scores, order = (
+        100 * model.cv_scores_.mean(axis=2).max(axis=1),
+        np.argsort(model.gammas_[1:]) + 1,
+    )
+    ax.plot(model.gammas_[order], scores[order], marker="o", label="HSM")
+    ax.axhline(scores[0], color="0.4", linestyle="--", label="SPM (R = I)")
+    metric = "mean average precision" if model.multilabel_ else "accuracy"
+    ax.set(xscale="log", xlabel="gamma", ylabel=f"cross-validated {metric} (%)")
+    ax.legend()
+    return ax.figure
+
+
+def match(first: Any, second: Any, shares: Any, layout: Any, *, n_pairs: int = 6) -> Figure:
+    """Link the pairs of regions that add most to the match of two images.
+
+    Parameters
+    ----------
+    first, second : path, PIL image or array
+    shares : array of shape (N, N)
+        From `explain_match`.
+    layout : Layout, or what it takes
+    n_pairs : int
+        Half are the strongest pairs of a region with itself, which SPM has too (solid lines), and
+        half the strongest pairs of two regions (dashed lines).
+    """
+    shares = check_square(shares, "shares")
+    boxes, half = _boxes(layout, len(shares)), check_count("n_pairs", n_pairs) // 2
+    ranked = [
+        divmod(int(i), len(shares)) for i in np.argsort(-shares, axis=None) if shares.flat[i] > 0
+    ]
+    pairs = [(p, q) for p, q in ranked if p != q][:half]
+    pairs = [(p, q) for p, q in ranked if p == q][: n_pairs - len(pairs)] + pairs
+    figure, axes = _axes(2, (10, 5.4))
+    for ax, image in zip(axes, (first, second), strict=True):
+        _backdrop(ax, image)
+    for rank, pair in enumerate(pairs):
+        style: dict[str, Any] = {
+            "color": colormaps["tab10"](rank % 10),
+            "linewidth": 2,
+            "linestyle": "-" if pair[0] == pair[1] else "--",
+        }
+        # Regions share sides and centres; a small inset for each pair keeps all visible.
+        chosen = boxes[list(pair)] + 0.005 * (rank + 1) * np.array([1, 1, -1, -1])
+        ends = (chosen[:, :2] + chosen[:, 2:]) / 2 + [0, 0.015 * (rank - len(pairs) / 2)]
+        for ax, box, end in zip(axes, chosen, ends, strict=True):
+            _outline(ax, box, fill=False, **style)
+            ax.plot(*end, "o", color=style["color"])
+        label = f"{pair[0]} with {pair[1]}: {100 * shares[pair] / shares.sum():.2f}% of K"
+        link = ConnectionPatch(
+            ends[0], ends[1], axes[0].transData, axes[1].transData, label=label, **style
+        )
+        figure.add_artist(link).set_in_layout(False)
+    if pairs:
+        figure.legend(handles=figure.artists, loc="outside lower center", ncols=3)
+    total, across = shares.sum(), shares.sum() - shares.trace()
+    figure.suptitle(f"K = {total:.4g}, of which {across:.4g} is between different regions")
+    return figure

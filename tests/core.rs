@@ -1,0 +1,161 @@
+//! The core against naive f64 references, at every SIMD level, without Python.
+
+mod common;
+
+use common::{Sample, powers, random, relationship};
+use hsm_rs::codebook::{Neighbour, Words};
+use hsm_rs::descriptor::{DenseSift, Descriptor, Image};
+use hsm_rs::kernel::{Kernel, Relationship, exact_gram, expanded_gram};
+use hsm_rs::linalg::Packed;
+use hsm_rs::matrix::{Features, summarise};
+use hsm_rs::runtime::available_levels;
+use hsm_rs::svm::{GramStore, Loss, Outcome, Problem, Settings, StreamStore, descend};
+use hsm_rs::{Context, Error};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn contexts() -> impl Iterator<Item = Context> {
+    available_levels().into_iter().map(|level| Context::new(2).unwrap().with_level(level))
+}
+
+fn naive_gram(x: &Sample, r: &[f64], k: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+    let (n, regions, _) = x.shape;
+    let entry = |ij: usize| {
+        let term = |(pq, weight): (usize, &f64)| {
+            let pairs = x.region(ij / n, pq / regions).iter().zip(x.region(ij % n, pq % regions));
+            let positive = pairs.filter(|(a, b)| **a > 0.0 && **b > 0.0);
+            weight * positive.map(|(&a, &b)| k(a.into(), b.into())).sum::<f64>()
+        };
+        r.iter().enumerate().map(term).sum()
+    };
+    (0..n * n).map(entry).collect()
+}
+
+fn assert_close<T: Copy + Into<f64>>(actual: &[T], expected: &[f64], tolerance: f64) {
+    let scale = expected.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
+    assert_eq!(actual.len(), expected.len());
+    for (&actual, expected) in actual.iter().zip(expected) {
+        assert!(
+            (actual.into() - expected).abs() <= tolerance * scale,
+            "{} for {expected}",
+            actual.into()
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn exact_kernels(shape in (1..80usize, 1..4usize, 1..40usize), density in 0f32..1.2, seed: u64, kind in 0..5usize) {
+        let (kernel, k): (Kernel, fn(f64, f64) -> f64) = match kind {
+            0 => (Kernel::Chi2, |x, y| 2.0 * x * y / (x + y)),
+            1 => (Kernel::Intersection, f64::min),
+            2 => (Kernel::Hellinger, |x, y| (x * y).sqrt()),
+            3 => (Kernel::Linear, |x, y| x * y),
+            _ => (Kernel::PowerMean(-4.0), |x, y| ((x.powi(-4) + y.powi(-4)) / 2.0).powf(-0.25)),
+        };
+        let (x, weights) = (Sample::new(shape, density, seed), relationship(shape.1));
+        let (expected, r) = (naive_gram(&x, &weights, k), Relationship::new(&weights, shape.1)?);
+        for ctx in contexts() {
+            let (mut single, mut double) = (vec![0f32; expected.len()], vec![0f64; expected.len()]);
+            exact_gram(&ctx, kernel, &r, &x.dense(), None, &mut single)?;
+            exact_gram(&ctx, kernel, &r, &x.sparse(), Some(&x.dense()), &mut double)?;
+            assert_close(&single, &expected, 1e-5);
+            assert_close(&double, &expected, 1e-13);
+        }
+    }
+
+    #[test]
+    fn both_stores_solve_the_expanded_problem(shape in (2..70usize, 1..6usize, 5..30usize), seed: u64, width in 0..3u32) {
+        let (x, weights, n) = (Sample::new(shape, 0.3, seed), relationship(shape.1), shape.0);
+        let (map, r) = (powers(1 << width), [Relationship::new(&weights, shape.1)?]);
+        let kernel = naive_gram(&x, &weights, |a, b| (1..=1 << width).map(|s| (a * b).sqrt().powi(s)).sum());
+        let (positive, costs, zeros): (Vec<_>, _, _) = ((0..n).map(|i| i % 2 == 0).collect(), vec![0.5; n], vec![0.0; n]);
+        let settings = Settings { loss: Loss::SquaredHinge, tolerance: 1e-9, max_passes: 10_000, seed };
+        for ctx in contexts() {
+            let mut gram = vec![0.0; n * n];
+            expanded_gram(&ctx, (&map, &map), &r[0], &x.sparse(), &mut gram)?;
+            assert_close(&gram, &kernel, 1e-4);
+            let stream = StreamStore::new(ctx.level(), (x.sparse(), x.nonzeros()), (&map, &map), &r)?;
+            let diagonal = &stream.diagonal(&ctx)?;
+            let problem = [Problem { positive: &positive, costs: &costs, diagonal, left: &zeros, right: &zeros, constant: 0.0, start: None }];
+            for solutions in [descend(&ctx, &stream, &problem, settings)?, descend(&ctx, &GramStore::new(&gram, n)?, &problem, settings)?] {
+                let coefficients = &solutions[0].coefficients;
+                prop_assert_eq!(solutions[0].outcome, Outcome::Converged);
+                // At the optimum alpha is 2 C times the shortfall of the margin.
+                for ((row, coefficient), &positive) in kernel.chunks(n).zip(coefficients).zip(&positive) {
+                    let score: f64 = row.iter().zip(coefficients).map(|(k, c)| k * c).sum();
+                    let margin = if positive { score } else { -score };
+                    prop_assert!((coefficient.abs() - (1.0 - margin).max(0.0)).abs() < 2e-3);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn dense_products(rows in 0..20usize, depth in 1..70usize, columns in 1..140usize, seed: u64) {
+        let (a, b) = (random(rows * depth, 1.0, seed), random(depth * columns, 1.0, !seed));
+        let packed = Packed::from_fn(depth, columns, |k, j| b[k * columns + j]);
+        for level in available_levels() {
+            let mut out = vec![0.0; rows * packed.stride()];
+            packed.add_product(level, &a, &mut out);
+            for (a, out) in a.chunks(depth).zip(out.chunks(packed.stride())) {
+                let entry = |j: usize| (0..depth).map(|k| f64::from(a[k]) * f64::from(b[k * columns + j])).sum();
+                assert_close(&out[..columns], &(0..columns).map(entry).collect::<Vec<_>>(), 1e-6);
+            }
+        }
+    }
+
+    #[test]
+    fn nearest_words(count in 5..300usize, dimension in 1..150usize, k in 1..6usize, seed: u64) {
+        let (words, points) = (random(count * dimension, 0.7, seed), random(30 * dimension, 0.7, !seed));
+        for ctx in contexts() {
+            let mut found = vec![Neighbour::default(); 30 * k];
+            Words::new(ctx.level(), &words, dimension)?.nearest(&ctx, &points, k, &mut found)?;
+            for (point, found) in points.chunks(dimension).zip(found.chunks(k)) {
+                let distance = |word: &[f32]| word.iter().zip(point).map(|(a, b)| f64::from(a - b).powi(2)).sum();
+                let mut all: Vec<f64> = words.chunks(dimension).map(distance).collect();
+                let chosen: Vec<f64> = found.iter().map(|n| all[n.word as usize]).collect();
+                all.sort_by(f64::total_cmp);
+                assert_close(&chosen, &all[..k], 1e-6);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_cancelled_call_stops() {
+    let (ctx, x) = (Context::new(2).unwrap(), Sample::new((4, 2, 3), 1.0, 0));
+    ctx.cancel();
+    let result = exact_gram(
+        &ctx,
+        Kernel::Chi2,
+        &Relationship::identity(2),
+        &x.dense(),
+        None,
+        &mut [0f32; 16],
+    );
+    assert!(matches!(result, Err(Error::Cancelled)));
+}
+
+#[test]
+fn bad_input_is_an_error() {
+    let (ctx, values) = (Context::new(1).unwrap(), &[1f32, 2.0][..]);
+    assert!(matches!(Features::dense(values, 1, 1, 3), Err(Error::Length { expected: 3, .. })));
+    assert!(matches!(
+        Features::sparse(values, &[0, 3], &[0, 1], 1, 2),
+        Err(Error::MalformedSparse(_))
+    ));
+    let check = |columns| summarise(&ctx, &Features::sparse(values, &[0, 2], columns, 1, 2)?);
+    assert!(matches!(check(&[0, 2]), Err(Error::MalformedSparse(_))));
+    assert!(check(&[1, 0]).unwrap().unsorted);
+    let sift = DenseSift::new(4, vec![3], 0.0, 0.0, false).unwrap();
+    let grids = sift.grids(&Image::new(&[0.0; 81], 9, 9).unwrap());
+    assert!(matches!(grids, Err(Error::ImageTooSmall { minimum: 10, .. })));
+}

@@ -1,0 +1,91 @@
+"""Worker processes on loopback give what one machine gives."""
+
+import os
+import threading
+
+import joblib
+import numpy as np
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hsm_rs
+from hsm_rs import HSMClassifier, RegionFeatures, _cluster
+from reference import histograms
+
+X, y = histograms(120, classes=5)
+SPARSE = RegionFeatures(X.reshape(120, -1), 5)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as local:
+        yield local
+
+
+WORK = {
+    "affinity": lambda: hsm_rs.affinity_matrix(SPARSE, y, per_class=True),
+    "shared": lambda: HSMClassifier().fit(X, y).decision_function(SPARSE),
+    "per class": lambda: (
+        HSMClassifier(relationship="per_class", store="stream").fit(SPARSE, y).decision_function(X)
+    ),
+    "exact": lambda: HSMClassifier(solver="exact").fit(X, y).decision_function(X),
+    "search": lambda: np.array(hsm_rs.HSMIndex().fit(X[20:]).search(X[:20], 70)),
+}
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_results_equal_one_machines(name, cluster):
+    expected = WORK[name]()
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        before = cluster.scheduler.transition_counter
+        assert_allclose(WORK[name](), expected, atol=1e-6)
+        assert cluster.scheduler.transition_counter > before
+
+
+@pytest.mark.parametrize("sparse_output", [False, True])
+def test_encoding_survives_a_killed_worker(cluster, images, sparse_output):
+    paths = images[0] * 40
+    encoder = hsm_rs.BagOfWords(20, sparse_output=sparse_output, random_state=0).fit(images[0])
+    expected, killed, stop = encoder.transform(paths), [], threading.Event()
+
+    def kill_a_busy_worker():
+        while not killed and not stop.wait(0.002):
+            for worker in list(cluster.scheduler.workers.values()):
+                if not killed and len(worker.processing) > 1 and worker.has_what:
+                    killed.append(cluster.workers[worker.name].pid)
+                    psutil.Process(killed[0]).kill()
+
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        killer = threading.Thread(target=kill_a_busy_worker)
+        killer.start()
+        result = encoder.transform(paths)
+        stop.set()
+        killer.join()
+    assert killed
+    assert_array_equal(*(a.toarray() if sparse_output else a for a in (result, expected)))
+
+
+def test_the_command_line_takes_a_scheduler(cluster, digits, hsm, tmp_path, monkeypatch):
+    monkeypatch.chdir(digits)  # the workers run elsewhere
+    outputs = []
+    for extra in ([], ["--scheduler", cluster.scheduler_address]):
+        before = cluster.scheduler.transition_counter
+        hsm("encode", ".", "-o", tmp_path / "X.npz", "--words", 20, *extra)
+        hsm("train", tmp_path / "X.npz", "-o", tmp_path / "model.hsm", *extra)
+        outputs.append(hsm("predict", tmp_path / "model.hsm", ".", "--scores", *extra)[0])
+    assert cluster.scheduler.transition_counter > before
+    assert outputs[0] == outputs[1]
+
+
+def test_a_joblib_backend_is_followed():
+    expected = WORK["shared"]()
+    assert _cluster.worker_count() == 0
+    with joblib.parallel_config(backend="loky", n_jobs=2):
+        assert os.getpid() not in _cluster.map_shards(os.getpid, [(), ()])
+        assert_allclose(WORK["shared"](), expected, atol=1e-6)

@@ -1,0 +1,140 @@
+"""Threads, forks, interrupts and memory caps."""
+
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import hsm_rs
+from hsm_rs import HSMClassifier
+from hsm_rs._runtime import thread_count
+from reference import correlation, histograms
+
+X, y = histograms(300, N=7, d=150, classes=20)
+posix = pytest.mark.skipif(sys.platform != "linux", reason="It needs fork, signals and rlimits.")
+WORK = {
+    "kernel": lambda n_jobs: hsm_rs.hsm_kernel(X, R=correlation(7), n_jobs=n_jobs),
+    "affinity": lambda n_jobs: hsm_rs.affinity_matrix(X, y, kernel="hi", n_jobs=n_jobs),
+    "gram": lambda n_jobs: (
+        HSMClassifier(store="gram", n_jobs=n_jobs).fit(X, y).decision_function(X)
+    ),
+    "stream": lambda n_jobs: (
+        HSMClassifier(store="stream", n_jobs=n_jobs).fit(X, y).decision_function(X)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_results_do_not_depend_on_the_threads(name):
+    expected = WORK[name](1)
+    with ThreadPoolExecutor(3) as pool:  # and they may run at once
+        for result in pool.map(WORK[name], [2, 2, 8]):
+            assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("recipe", ["bow", "sparse-ssh", "fisher", "vlad", "best"])
+def test_recipes_do_not_depend_on_the_threads(recipe, images):
+    options = {"n_words": 12, "max_iter": 3, "max_samples": 5000, "random_state": 0}
+    one, *others = (
+        hsm_rs.make_recipe(recipe, n_jobs=n, **options)
+        .fit(*images)
+        .decision_function(images[0][:5])
+        for n in (1, 2, 8)
+    )
+    assert_array_equal(others, [one, one])
+
+
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "RAYON_NUM_THREADS"])
+def test_thread_limits_are_honoured(name, monkeypatch):
+    monkeypatch.setenv(name, "1")
+    assert (thread_count(-1), thread_count(3)) == (1, 3)
+
+
+def script(code, names="*"):
+    prelude = "import os, signal, threading, numpy as np, hsm_rs\n"
+    prelude += f"from hsm_rs import {names}\n"
+    prelude += "random = np.random.default_rng(0).random\n"
+    result = subprocess.run(
+        [sys.executable, "-c", prelude + textwrap.dedent(code)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+@posix
+def test_a_forked_child_gets_its_own_threads():
+    assert script("""
+        X, y = random((500, 4, 200)), np.arange(500) % 3
+        work = lambda: hsm_rs.HSMClassifier(n_jobs=2).fit(X, y).decision_function(X)
+        expected = work()
+        if not os.fork():
+            os._exit(int((work() != expected).any()))
+        print(os.wait()[1])
+    """) == ["0"]
+
+
+@posix
+@pytest.mark.parametrize(
+    "call",
+    [
+        # Each would take many minutes, so only an interrupt ends it before the script's limit.
+        "hsm_kernel(random((3000, 60, 100)), R=np.ones((60, 60)), kernel='power_mean', p=-2)",
+        "HSMClassifier(C=1e9, max_iter=10**9).fit(random((3000, 2, 2)), np.arange(3000) % 2)",
+        "SparseCoding(64, max_iter=10**9).fit(random((3, 99, 99)))",
+        "BagOfWords(codebook=np.eye(128)).fit([]).transform([random((600, 600))] * 9999)",
+    ],
+)
+def test_ctrl_c_stops_a_long_call(call):
+    assert script(f"""
+        threading.Timer(0.7, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(hsm_rs.hsm_kernel([[[2.0]]]).item())
+    """) == ["2.0"]
+
+
+@posix
+def test_limits_under_a_memory_cap(tmp_path):
+    assert script(f"""
+        import resource, psutil
+        from PIL import Image
+        Image.new("L", (6000, 4000), 90).save(photo := "{tmp_path}/photo.jpg")
+        X, y = random((20_000, 2, 3), np.float32), np.arange(20_000) % 2
+        hsm_rs.HSMClassifier().fit(X[:99], y[:99])
+        cap = psutil.Process().memory_info().vms + 600_000_000
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        for call in [
+            lambda: hsm_rs.hsm_kernel(X),
+            lambda: hsm_rs.HSMClassifier(solver="exact").fit(X, y),
+            lambda: VLAD(codebook=np.ones((4000, 128)), layout="30x30").fit([]),
+            lambda: hsm_rs.Layout("9999x9999"),
+        ]:
+            try:
+                call()
+            except (MemoryError, ValueError) as error:
+                print(type(error).__name__)
+        print(hsm_rs.HSMClassifier(tol=0.1).fit(X, y).store_, *hsm_rs.read_image(photo).shape)
+    """) == ["MemoryError"] * 3 + ["ValueError", "stream", "427", "640"]
+
+
+def test_importing_is_light():
+    assert (
+        script(
+            """
+        import sys
+        from hsm_rs.cli import parser
+        print("sklearn" in sys.modules)
+        hsm_rs.HSMClassifier().fit(random((20, 3, 4)), np.arange(20) % 2)
+        print("cvxpy" in sys.modules, "matplotlib" in sys.modules)
+    """,
+            "hsm_kernel",
+        )
+        == ["False"] * 3
+    )

@@ -1,0 +1,43 @@
+"""The tests against the references again, at each lower level of SIMD."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hsm_rs import _core
+
+FAST_PATHS = [
+    "kernel",
+    "relationship",
+    "feature_maps",
+    "solvers",
+    "descriptors",
+    "codebooks",
+    "encoders",
+]
+
+
+def run(level, *arguments):
+    environment = os.environ | {"HSM_RS_SIMD": level}
+    return subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("level", _core.simd_levels()[1:])
+def test_lower_level(level):
+    assert (
+        run(level, "-c", "from hsm_rs import _core; print(_core.simd_level())").stdout.strip()
+        == level
+    )
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in FAST_PATHS]
+    result = run(level, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files)
+    assert result.returncode == 0, result.stdout[-3000:]
+
+
+def test_an_unknown_level_is_refused():
+    result = run("fast", "-c", "import hsm_rs; hsm_rs.hsm_kernel([[[1.0]]])")
+    assert "ValueError: HSM_RS_SIMD must be" in result.stderr
