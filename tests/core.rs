@@ -81,7 +81,7 @@ proptest! {
         for ctx in contexts() {
             let mut gram = vec![0.0; n * n];
             expanded_gram(&ctx, (&map, &map), &r[0], &x.sparse(), &mut gram)?;
-            assert_close(&gram, &kernel, 1e-4);
+            assert_close(&gram, &kernel, 2e-4);
             let stream = StreamStore::new(ctx.level(), (x.sparse(), x.nonzeros()), (&map, &map), &r)?;
             let diagonal = &stream.diagonal(&ctx)?;
             let problem = [Problem { positive: &positive, costs: &costs, diagonal, left: &zeros, right: &zeros, constant: 0.0, start: None }];

@@ -43,7 +43,7 @@ def test_results_equal_one_machines(name, cluster):
     with Client(cluster) as client:
         client.wait_for_workers(2)
         before = cluster.scheduler.transition_counter
-        assert_allclose(WORK[name](), expected, atol=1e-6)
+        assert_allclose(WORK[name](), expected, atol=1e-5)  # float32 sums, cut differently
         assert cluster.scheduler.transition_counter > before
 
 

@@ -108,6 +108,14 @@ def test_images_take_the_same_path_as_their_descriptors():
     )
 
 
+def test_mirror_adds_the_flipped_images_features():
+    image = picture(40, 50)
+    encoder = VLAD(5, random_state=0).fit([image])
+    plain, flipped = encoder.transform([image, image[:, ::-1]])
+    expected = reference.normalised(plain + 0.3 * flipped, 1)
+    assert_allclose(encoder.set_params(mirror=0.3).transform([image])[0], expected, atol=1e-6)
+
+
 def test_a_users_codebook_and_the_borders():
     encoder = BagOfWords(
         descriptor="precomputed",

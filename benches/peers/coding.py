@@ -34,7 +34,8 @@ def descriptors(scenes):
     cosines = (sift.extract(images[0])[1] * expected).sum(axis=1)[frames[:, 3] > 0.005]
     assert cosines.min() > 0.999
     ours, count = best(lambda: _on_all_cores(sift, images)), _on_all_cores(sift, images)
-    note = f"{count / ours / CORES / 1e6:.1f} M descriptors/s a core; least cosine to the peer's {cosines.min():.4f}"
+    note = f"{count / ours / CORES / 1e6:.1f} M descriptors/s a core"
+    note += f"; least cosine to the peer's {cosines.min():.4f}"
     theirs = best(lambda: [len(peer(image)) for image in images])
     yield Row(
         f"Dense SIFT, 5 scales, {len(images)} images",
@@ -80,7 +81,7 @@ def words(scenes):
         best(lambda: _core.nearest_words(JOB, points, centres, 1)),
         min(peers, key=peers.get),
     )
-    note = f"{len(points) / ours / 1e6:.1f} M descriptors/s; {same:.3%} equal to scikit-learn's float32"
+    note = f"{len(points) / ours / 1e6:.1f} M descriptors/s; {same:.3%} equal to scikit-learn's"
     yield Row(f"Nearest of 1000 words, {len(points):,} x 128", name, ours, peers[name], 2, 3, note)
 
     model = KMeans(1000, init=start, n_init=1, max_iter=iterations, tol=0)

@@ -22,8 +22,8 @@ from hsm_rs import (
 PEER = "AdditiveChi2Sampler + LinearSVC"
 
 
-def spm():
-    return make_pipeline(AdditiveChi2Sampler(), LinearSVC(dual=True, tol=0.1, random_state=0))
+def spm(C=1.0):
+    return make_pipeline(AdditiveChi2Sampler(), LinearSVC(C=C, dual=True, tol=0.1, random_state=0))
 
 
 def accuracies(truth, ours, theirs):
@@ -34,24 +34,23 @@ def accuracies(truth, ours, theirs):
 
 def scene_fit(scenes):
     (X, Z), y, ours = scenes.histograms, scenes.y, HSMClassifier()
-    dense = X.toarray(), Z.toarray()
-    flat = [a.reshape(len(a), -1) for a in dense]
-    # The peer gets whichever form of input is faster for it.
-    peer, other = spm(), spm()
-    fit = min(best(lambda: peer.fit(X.matrix, y)), best(lambda: other.fit(flat[0], y)))
-    predict = min(best(lambda: peer.predict(Z.matrix)), best(lambda: other.predict(flat[1])))
-    note = accuracies(scenes.y_test, ours.fit(X, y).predict(Z), peer.predict(Z.matrix))
-    size = f"1500 x 31 x 1000, {X.matrix.nnz / np.prod(X.shape):.0%} dense"
-    for form, (train, test) in {"sparse": (X, Z), "dense": dense}.items():
-        seconds = best(lambda: ours.fit(train, y), 2)  # noqa: B023
-        yield Row(f"Whole HSM fit, {size}, {form} input", PEER, seconds, fit, 15, 25, note)
-        seconds = best(lambda: ours.predict(test))  # noqa: B023
-        yield Row(f"Predict {len(test):,} images, {form} input", PEER, seconds, predict, 30, 60)
+    C, size = ours.fit(X, y).C_, f"1500 x 31 x 1000, {X.matrix.nnz / np.prod(X.shape):.0%} dense"
+
+    def compare(form, train, test, flatten):
+        peer = spm(C)
+        seconds = best(lambda: ours.fit(train, y), 2), best(lambda: peer.fit(flatten(train), y), least=1)
+        note = accuracies(scenes.y_test, ours.predict(test), peer.predict(flatten(test)))
+        yield Row(f"Whole HSM fit, {size}, {form} input", PEER, *seconds, 15, 25, note)
+        seconds = best(lambda: ours.predict(test)), best(lambda: peer.predict(flatten(test)))
+        yield Row(f"Predict {len(test):,} images, {form} input", PEER, *seconds, 30, 60)
+
+    yield from compare("dense", X.toarray(), Z.toarray(), lambda a: a.reshape(len(a), -1))
+    yield from compare("sparse", X, Z, lambda a: a.matrix)
 
     def multicore():
         mapped = sparse.csr_matrix(AdditiveChi2Sampler().fit_transform(X.matrix), dtype=float)
         liblinearutil.train(
-            np.unique(y, return_inverse=True)[1], mapped, f"-s 1 -B 1 -q -m {CORES}"
+            np.unique(y, return_inverse=True)[1], mapped, f"-s 1 -B 1 -c {C} -q -m {CORES}"
         )
 
     yield Row(
@@ -65,7 +64,8 @@ def scene_fit(scenes):
 def _memory_note(model, grown, X):
     size = model.weights_.nbytes + model.dual_coef_.nbytes
     given = X.matrix.data.nbytes + X.matrix.indices.nbytes
-    return f"{model.store_} store, {(grown - size) / 1e9:.2f} GB beyond the input ({given / 1e9:.2f} GB) and the model"
+    extra = f"{(grown - size) / 1e9:.2f} GB"
+    return f"{model.store_} store, {extra} beyond the input ({given / 1e9:.2f} GB) and the model"
 
 
 def sun_fit(_):
@@ -75,11 +75,11 @@ def sun_fit(_):
     Z, truth = synthetic(3970, *shape, seed=1)
     scores, memory = model.decision_function(Z), _memory_note(model, grown, X)
     accuracy = 100 * np.mean(scores.argmax(axis=1) == truth)
-    del model
+    C, model = model.C_, None
 
-    sampler, svm = spm()
+    sampler, svm = spm(C)
     mapping, mapped = once(lambda: sampler.fit_transform(X.matrix))
-    del X
+    X = None  # the peer needs the room
     converting, mapped = once(lambda: mapped.astype(float))
     # Each fit copies the data first. One fit of all classes would pay for that once.
     setup = once(lambda: clone(svm).set_params(max_iter=1).fit(mapped, y == 0))[0]
@@ -112,8 +112,9 @@ _SMALL = (8, 256, 0.2, 10, 0.3)
 def many_small(_):
     (X, y), (Z, truth) = synthetic(200_000, *_SMALL, seed=0), synthetic(10_000, *_SMALL, seed=1)
     seconds, model, grown = with_memory(lambda: HSMClassifier().fit(X, y))
-    theirs, peer = once(lambda: spm().fit(X.matrix, y))
-    note = f"{_memory_note(model, grown, X)}; {accuracies(truth, model.predict(Z), peer.predict(Z.matrix))}"
+    theirs, peer = once(lambda: spm(model.C_).fit(X.matrix, y))
+    note = accuracies(truth, model.predict(Z), peer.predict(Z.matrix))
+    note += f"; {_memory_note(model, grown, X)}"
     yield Row(
         "Many small images, 200,000 x 8 x 256, 20% dense, 10 classes (synthetic)",
         PEER,
@@ -129,7 +130,8 @@ def stream_scaling(_):
     for n in (20_000, 200_000):
         X, y = synthetic(n, *_SMALL, seed=0)
         seconds, model, grown = with_memory(lambda: HSMClassifier(store="stream").fit(X, y))  # noqa: B023
-        note = f"{model.n_iter_} passes, {1e3 * seconds / model.n_iter_:.0f} ms each; {_memory_note(model, grown, X)}"
+        note = f"{model.n_iter_} passes, {1e3 * seconds / model.n_iter_:.0f} ms each; "
+        note += _memory_note(model, grown, X)
         yield Row(f"Streaming fit of {n:,} such images", "", seconds, None, note=note)
 
 

@@ -46,7 +46,7 @@ def _resident(field):
 
 
 def with_memory(work):
-    """Return the seconds, the result, and the bytes by which the process grew at its peak (Linux)."""
+    """Return the seconds, the result, and the bytes that the process grew by at most (Linux)."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be reused unseen
     Path("/proc/self/clear_refs").write_text("5")

@@ -130,14 +130,15 @@ def _features(size, form):
             lambda: R.astype(form) @ AdditiveChi2Sampler().fit_transform(flat).reshape(n, 3, N, d),
         )
 
-    ours, peer = HSMClassifier(), spm()
+    ours, peer = HSMClassifier().fit(X, y), spm()
+    peer[-1].C, C = ours.C_, HSMClassifier("linear").fit(X, y).C_
     yield row("HSMClassifier fit", PEER, lambda: ours.fit(X, y), lambda: peer.fit(flat, y))
     yield row("HSMClassifier predict", PEER, lambda: ours.predict(X), lambda: peer.predict(flat))
     yield row(
         "HSMClassifier linear fit",
         "LinearSVC",
         lambda: HSMClassifier("linear").fit(X, y),
-        lambda: LinearSVC(dual=True, tol=0.1).fit(flat, y),
+        lambda: LinearSVC(C=C, dual=True, tol=0.1).fit(flat, y),
     )
     if form != "float32":
         return

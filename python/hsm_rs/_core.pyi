@@ -47,7 +47,7 @@ class Encoder:
         code: dict[str, Any],
         boxes: ndarray,
         how: _Normalisation,
-        per_word: bool,
+        finish: tuple[bool, float],
     ) -> Encoder: ...
     @property
     def shape(self) -> tuple[int, int]: ...

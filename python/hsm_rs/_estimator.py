@@ -41,7 +41,7 @@ class RegionEstimator(Estimator):
         n_regions = getattr(self, "n_regions", None)
         signed = self._accepts_negatives()
         x = check_regions(X, signed=signed, n_regions=n_regions, n_jobs=self.n_jobs, **options)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = x.width

@@ -2,10 +2,11 @@
 
 from typing import Any, TypeVar
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._checks import check_choice, check_count
+from hsm_rs.encoding.descriptors import DenseSIFT
 from hsm_rs.encoding.encoders import VLAD, BagOfWords, FisherVector, SparseCoding
 from hsm_rs.encoding.layout import Layout
 from hsm_rs.kernel.self_similarity import SelfSimilarity
@@ -14,13 +15,23 @@ from hsm_rs.svm.classifier import HSMClassifier
 Model = TypeVar("Model", bound=BaseEstimator)
 
 POOLINGS = ("bof", "bof+ssh", "spm", "spm+ssh")
+_BEST = {
+    "n_words": 160,
+    "descriptor": DenseSIFT(sizes=(2, 3, 4, 6, 8, 12, 16)),
+    "n_components": 78,
+    "coordinates": 0.5,
+    "normalize_words": True,
+    "mirror": 0.3,
+    "max_samples": 320_000,
+    "max_size": 400,
+}
 #: Each recipe's encoder, its arguments beyond the defaults, and the kernel that suits it.
 _RECIPES: dict[str, tuple[Any, dict[str, Any], str]] = {
     "bow": (BagOfWords, {"sparse_output": True}, "chi2"),
     "sparse-ssh": (SparseCoding, {"max_size": 300, "norm": None}, "linear"),
     "fisher": (FisherVector, {}, "linear"),
     "vlad": (VLAD, {"normalize_words": True}, "linear"),
-    "best": (FisherVector, {}, "linear"),
+    "best": (FisherVector, _BEST, "linear"),
 }
 
 
@@ -78,7 +89,7 @@ def make_recipe(
     check_choice("The recipe", name, _RECIPES)
     check_choice("pooling", pooling, POOLINGS)
     kind, defaults, kernel = _RECIPES[name]
-    encoder, similarity = kind(**defaults), SelfSimilarity() if hsf else None
+    encoder, similarity = clone(kind(**defaults)), SelfSimilarity() if hsf else None
     if unknown := encoder_options.keys() - encoder.get_params().keys():
         raise ValueError(f'The recipe "{name}" has no option {", ".join(sorted(unknown))}.')
     encoder.set_params(**encoder_options)

@@ -144,7 +144,7 @@ impl Encoder {
         code: CodeArguments,
         boxes: Input<f32>,
         how: (f64, Option<String>),
-        per_word: bool,
+        finish: (bool, f32),
     ) -> PyResult<Self> {
         let level = default_level()?;
         let words =
@@ -165,14 +165,10 @@ impl Encoder {
             }
         };
         let cells = Cells::new(read(&boxes)?.as_chunks().0)?;
-        Ok(Self(encoding::Encoder::new(
-            level,
-            projection.build()?,
-            code,
-            cells,
-            normalisation(how)?,
-            per_word,
-        )?))
+        let (how, (per_word, mirror)) = (normalisation(how)?, finish);
+        let encoder =
+            encoding::Encoder::new(level, projection.build()?, code, cells, how, per_word)?;
+        Ok(Self(encoder.with_mirror(mirror)))
     }
 
     /// (N, d).

@@ -6,6 +6,7 @@ use super::{Cells, Code, Norm, Normalisation, Pooling, Projection, code, project
 use crate::Result;
 use crate::descriptor::{Descriptor, Image};
 use crate::error::{check_length, check_value};
+use crate::linalg::add_scaled;
 use crate::runtime::{Aligned, Level};
 
 /// A fitted encoder. It runs on the caller's thread: images are the unit of parallel work.
@@ -17,6 +18,7 @@ pub struct Encoder {
     cells: Cells,
     normalisation: Normalisation,
     per_word: bool,
+    mirror: f32,
 }
 
 /// The pools of one image so far.
@@ -83,7 +85,12 @@ impl Encoder {
         check_length("a word", code.dimension(), projection.output())?;
         let has_parts = matches!(code, Code::Residuals(_) | Code::Fisher(_));
         check_value(has_parts || !per_word, "per_word", "false for this code", per_word)?;
-        Ok(Self { level, projection, code, cells, normalisation, per_word })
+        Ok(Self { level, projection, code, cells, normalisation, per_word, mirror: 0.0 })
+    }
+
+    /// Adds `weight` times the features of each image's mirror image, then restores the norm.
+    pub fn with_mirror(self, weight: f32) -> Self {
+        Self { mirror: weight, ..self }
     }
 
     /// (N, d).
@@ -97,6 +104,33 @@ impl Encoder {
     }
 
     pub fn encode_image(
+        &self,
+        descriptor: &dyn Descriptor,
+        image: &Image,
+        out: &mut [f32],
+    ) -> Result<()> {
+        self.encode_view(descriptor, image, out)?;
+        if self.mirror == 0.0 {
+            return Ok(());
+        }
+        let rows = image.planes().flat_map(|plane| plane.chunks_exact(image.width()));
+        let pixels: Vec<f32> = rows.flat_map(|row| row.iter().rev().copied()).collect();
+        let mut mirrored = vec![0.0; out.len()];
+        self.encode_view(
+            descriptor,
+            &Image::new(&pixels, image.width(), image.height())?,
+            &mut mirrored,
+        )?;
+        dispatch!(self.level, simd => {
+            add_scaled(simd, out, self.mirror, &mirrored);
+            for region in out.chunks_exact_mut(self.code.width()) {
+                Normalisation { power: 1.0, ..self.normalisation }.apply(region);
+            }
+        });
+        Ok(())
+    }
+
+    fn encode_view(
         &self,
         descriptor: &dyn Descriptor,
         image: &Image,

@@ -41,7 +41,7 @@ impl<T: Real> Expansion<T> for Kernel {
     }
 
     #[inline(always)]
-    fn apply(&self, values: &[T], out: &mut [T]) {
+    fn apply<S: Simd>(&self, _: S, values: &[T], out: &mut [T]) {
         let pairs = out.iter_mut().zip(values);
         match self {
             Self::Linear | Self::Intersection => pairs.for_each(|(out, &x)| *out = x),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::Expansion;
+use super::rounded::RoundedEntries;
 use crate::linalg::panel_width;
 use crate::matrix::{Entries, Features};
 use crate::runtime::Real;
@@ -16,8 +17,16 @@ pub(super) struct Chunking {
     /// A chunk has `2^shift` words.
     pub shift: u32,
     pub regions: usize,
-    /// Store zeros too, and no slots.
-    pub dense: bool,
+    pub storage: Storage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Storage {
+    Sparse,
+    /// Zeros too, and no places.
+    Dense,
+    /// Sparse, and also as integers.
+    Rounded,
 }
 
 impl Chunking {
@@ -47,6 +56,9 @@ pub(super) struct Block<T> {
     starts: Vec<usize>,
     places: Vec<Place>,
     values: Vec<T>,
+    pub rounded: RoundedEntries,
+    /// Where the reading of each (row, region) stopped.
+    bookmarks: Vec<u32>,
 }
 
 /// Buffers of [`Block::pack`].
@@ -54,7 +66,11 @@ pub(super) struct Block<T> {
 pub(super) struct Scratch<T> {
     entries: Entries<T>,
     /// Each entry's (chunk, row) number, place and value.
-    unsorted: Vec<(u32, Place, T)>,
+    runs: Vec<u32>,
+    places: Vec<Place>,
+    values: Vec<T>,
+    /// One dense region.
+    region: Vec<T>,
     cursors: Vec<usize>,
     sorted: Vec<T>,
 }
@@ -68,55 +84,106 @@ impl<T: Real> Block<T> {
         (x, index): (&Features, usize),
         map: &impl Expansion<T>,
         cut: &Chunking,
-        Scratch { entries, unsorted, cursors, sorted }: &mut Scratch<T>,
+        scratch: &mut Scratch<T>,
     ) {
         let first = index * panel_width::<T>();
         let rows = panel_width::<T>().min(x.rows() - first);
         (self.rows, self.components) = (rows, map.components());
-        let (shift, mask, regions) = (cut.shift, (1 << cut.shift) - 1, cut.regions as u32);
-
-        cursors.clear();
-        cursors.resize(cut.chunks() * rows, 0);
-        sorted.clear();
-        unsorted.clear();
-        if cut.dense {
-            cursors.iter_mut().enumerate().for_each(|(run, len)| *len = cut.slots(run / rows));
-            self.accumulate_starts(cursors);
-            sorted.resize(self.starts[cursors.len()], T::ZERO);
+        self.bookmarks.resize(rows * cut.regions, 0);
+        scratch.cursors.clear();
+        scratch.cursors.resize(cut.chunks() * rows, 0);
+        if cut.storage == Storage::Dense {
+            self.gather_dense(simd, (x, first), cut, scratch);
+        } else {
+            self.gather_sparse(simd, (x, first), cut, scratch);
         }
+        self.values.resize(scratch.sorted.len() * self.components, T::ZERO);
+        map.apply(simd, &scratch.sorted, &mut self.values);
+        if let (Storage::Rounded, Some(values)) = (cut.storage, T::as_f32(&mut self.values)) {
+            self.rounded.fill(simd, values, &self.starts);
+        }
+    }
+
+    #[inline(always)]
+    fn gather_dense<S: Simd>(
+        &mut self,
+        simd: S,
+        (x, first): (&Features, usize),
+        cut: &Chunking,
+        scratch: &mut Scratch<T>,
+    ) {
+        let (Scratch { entries, cursors, sorted, region: dense, .. }, rows) = (scratch, self.rows);
+        cursors.iter_mut().enumerate().for_each(|(run, len)| *len = cut.slots(run / rows));
+        self.accumulate_starts(cursors);
+        sorted.resize(self.starts[cursors.len()], T::ZERO);
         for row in 0..rows {
-            for region in 0..regions {
-                let columns = x.columns_of(region as usize, &cut.words);
-                x.nonzeros(simd, first + row, columns.clone(), entries);
-                let placed =
-                    entries.columns().iter().zip(entries.values()).map(|(column, &value)| {
-                        let word = column - columns.start as u32;
-                        let slot = ((word & mask) * regions + region) as u16;
-                        let run = (word >> shift) * rows as u32 + row as u32;
-                        (run, Place { slot, region: region as u16 }, value)
-                    });
-                if cut.dense {
-                    for (run, place, value) in placed {
-                        sorted[cursors[run as usize] + place.slot as usize] = value;
+            for region in 0..cut.regions {
+                dense.clear();
+                dense.resize(cut.words.len(), T::ZERO);
+                x.copy_dense(simd, first + row, x.columns_of(region, &cut.words), entries, dense);
+                for (chunk, values) in dense.chunks(1 << cut.shift).enumerate() {
+                    let slots =
+                        &mut sorted[cursors[chunk * rows + row]..][..values.len() * cut.regions];
+                    if cut.regions == 1 {
+                        slots.copy_from_slice(values);
+                    } else {
+                        slots
+                            .chunks_exact_mut(cut.regions)
+                            .zip(values)
+                            .for_each(|(word, &value)| word[region] = value);
                     }
-                } else {
-                    unsorted.extend(placed);
                 }
             }
         }
-        if !cut.dense {
-            unsorted.iter().for_each(|entry| cursors[entry.0 as usize] += 1);
-            self.accumulate_starts(cursors);
-            sorted.resize(unsorted.len(), T::ZERO);
-            self.places.resize(unsorted.len(), Place::default());
-            for &(run, place, value) in unsorted.iter() {
-                let cursor = &mut cursors[run as usize];
-                (self.places[*cursor], sorted[*cursor]) = (place, value);
-                *cursor += 1;
+    }
+
+    /// A counting sort of the non-zeros by (chunk, row).
+    #[inline(always)]
+    fn gather_sparse<S: Simd>(
+        &mut self,
+        simd: S,
+        (x, first): (&Features, usize),
+        cut: &Chunking,
+        scratch: &mut Scratch<T>,
+    ) {
+        let Scratch { entries, runs, places, values, cursors, sorted, .. } = scratch;
+        let (shift, mask) = (cut.shift, (1 << cut.shift) - 1);
+        let (rows, regions, mut len) = (self.rows as u32, cut.regions as u32, 0);
+        for (index, bookmark) in (0..).zip(&mut self.bookmarks) {
+            let (row, region) = (index / regions, index % regions);
+            let columns = x.columns_of(region as usize, &cut.words);
+            let start = columns.start as u32;
+            x.next_nonzeros(simd, first + row as usize, columns, bookmark, entries);
+            let end = len + entries.columns().len();
+            if runs.len() < end {
+                runs.resize(end, 0);
+                places.resize(end, Place::default());
+                values.resize(end, T::ZERO);
             }
+            values[len..end].copy_from_slice(entries.values());
+            for ((run, place), column) in
+                runs[len..end].iter_mut().zip(&mut places[len..end]).zip(entries.columns())
+            {
+                let word = column - start;
+                *run = (word >> shift) * rows + row;
+                *place = Place {
+                    slot: ((word & mask) * regions + region) as u16,
+                    region: region as u16,
+                };
+            }
+            len = end;
         }
-        self.values.resize(sorted.len() * self.components, T::ZERO);
-        map.apply(sorted, &mut self.values);
+        let cursors = &mut cursors[..];
+        runs[..len].iter().for_each(|&run| cursors[run as usize] += 1);
+        self.accumulate_starts(cursors);
+        sorted.resize(len, T::ZERO);
+        self.places.resize(len, Place::default());
+        let (sorted, sorted_places) = (&mut sorted[..len], &mut self.places[..len]);
+        for ((&run, &place), &value) in runs[..len].iter().zip(&*places).zip(&*values) {
+            let cursor = cursors[run as usize];
+            (sorted_places[cursor], sorted[cursor], cursors[run as usize]) =
+                (place, value, cursor + 1);
+        }
     }
 
     /// Turns the lengths of the runs into their starts, here and in place.
@@ -130,7 +197,7 @@ impl<T: Real> Block<T> {
     }
 
     #[inline(always)]
-    fn span(&self, chunk: usize, rows: Range<usize>) -> Range<usize> {
+    pub fn span(&self, chunk: usize, rows: Range<usize>) -> Range<usize> {
         self.starts[chunk * self.rows + rows.start]..self.starts[chunk * self.rows + rows.end]
     }
 
@@ -152,7 +219,7 @@ impl<T: Real> Block<T> {
     #[inline(always)]
     pub fn unpack(&self, chunk: usize, cut: &Chunking, blank: T, panel: &mut [T]) {
         let (width, components) = (panel_width::<T>(), self.components);
-        if cut.dense {
+        if cut.storage == Storage::Dense {
             // A cache line's worth of lines at a time keeps both sides in the first-level cache.
             let (values, depth) = (self.values(chunk, 0..self.rows), panel.len() / width);
             for (index, lines) in panel.chunks_mut(16 * width).enumerate() {

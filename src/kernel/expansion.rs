@@ -1,6 +1,6 @@
 //! Expansions k(x, z) ~ sum_s u_s(x) v_s(z), which turn an additive kernel into a product.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::{dispatch, f32x4, f32x16, f64x8, prelude::*};
 use rayon::prelude::*;
 
 use super::{Kernel, Relationship};
@@ -14,7 +14,7 @@ pub trait Expansion<T>: Sync {
     fn components(&self) -> usize;
 
     /// Writes the components of each value in turn.
-    fn apply(&self, values: &[T], out: &mut [T]);
+    fn apply<S: Simd>(&self, simd: S, values: &[T], out: &mut [T]);
 }
 
 /// Functions sampled on a logarithmic grid and interpolated linearly.
@@ -56,22 +56,66 @@ impl Table {
         Ok(Self { nodes, components, factor: scale.recip() as f32, shift, first, last })
     }
 
+    /// Where each of up to 64 values lies: its node, and the units in the last place beyond it.
+    /// This is apart from the lookups so that it vectorises.
     #[inline(always)]
-    fn look_up(&self, components: usize, values: &[f32], out: &mut [f32]) {
-        let (nodes, mask) = (&self.nodes[..], (1 << self.shift) - 1);
-        let (mut starts, mut rests) = ([0u32; 64], [0f32; 64]);
-        for (values, out) in values.chunks(64).zip(out.chunks_mut(64 * components)) {
-            // Apart from the lookups, so that this half vectorises.
-            for ((start, rest), value) in starts.iter_mut().zip(&mut rests).zip(values) {
-                let bits = (value * self.factor).abs().to_bits().max(self.first).min(self.last);
-                *start = ((bits - self.first) >> self.shift) * 2 * components as u32;
-                *rest = (bits & mask) as i32 as f32;
+    fn locate(&self, values: &[f32], nodes: &mut [u32; 64], rests: &mut [f32; 64]) {
+        for ((node, rest), value) in nodes.iter_mut().zip(rests).zip(values) {
+            let bits = (value * self.factor).abs().to_bits().max(self.first).min(self.last);
+            *node = (bits - self.first) >> self.shift;
+            *rest = (bits & ((1 << self.shift) - 1)) as i32 as f32;
+        }
+    }
+
+    /// Two components, sixteen values at a time. Returns how many values it took.
+    #[inline(always)]
+    fn look_up_pairs<S: Simd>(
+        &self,
+        simd: S,
+        nodes: &[u32],
+        rests: &[f32],
+        out: &mut [f32],
+    ) -> usize {
+        let table = self.nodes.as_chunks::<4>().0;
+        let batches = nodes.as_chunks::<16>().0.iter().zip(rests.as_chunks().0);
+        for ((nodes, rests), out) in batches.zip(out.as_chunks_mut::<32>().0) {
+            let mut quarters = [f64x8::splat(simd, 0.0); 4];
+            for (quarter, nodes) in quarters.iter_mut().zip(nodes.as_chunks::<4>().0) {
+                let mut rows = [f32x4::splat(simd, 0.0); 4];
+                for (row, &node) in rows.iter_mut().zip(nodes) {
+                    *row = f32x4::load_array_ref(simd, &table[node as usize]);
+                }
+                *quarter = rows[0].combine(rows[1]).combine(rows[2].combine(rows[3])).bitcast();
             }
-            for ((out, start), rest) in out.chunks_exact_mut(components).zip(starts).zip(rests) {
-                let start = start as usize;
-                let (node, rise) = nodes[start..start + 2 * components].split_at(components);
-                for ((out, node), rise) in out.iter_mut().zip(node).zip(rise) {
-                    *out = node + rest * rise;
+            let rests = f32x16::load_array_ref(simd, rests);
+            for (half, rests) in
+                [rests.zip_low(rests), rests.zip_high(rests)].into_iter().enumerate()
+            {
+                // As 64-bit lanes, a row is its pair of samples and then its pair of rises.
+                let (samples, rises) = quarters[2 * half].deinterleave(quarters[2 * half + 1]);
+                let values = rises.bitcast::<f32x16<S>>() * rests + samples.bitcast::<f32x16<S>>();
+                values.store_slice(&mut out[16 * half..][..16]);
+            }
+        }
+        out.len() / 32 * 16
+    }
+
+    #[inline(always)]
+    fn look_up<S: Simd>(&self, simd: S, components: usize, values: &[f32], out: &mut [f32]) {
+        let (mut nodes, mut rests) = ([0; 64], [0.0; 64]);
+        for (values, out) in values.chunks(64).zip(out.chunks_mut(64 * components)) {
+            self.locate(values, &mut nodes, &mut rests);
+            let done =
+                if components == 2 { self.look_up_pairs(simd, &nodes, &rests, out) } else { 0 };
+            let places = nodes[done..].iter().zip(&rests[done..]);
+            for (out, (&node, rest)) in
+                out[done * components..].chunks_exact_mut(components).zip(places)
+            {
+                let start = node as usize * 2 * components;
+                let (samples, rises) =
+                    self.nodes[start..start + 2 * components].split_at(components);
+                for ((out, sample), rise) in out.iter_mut().zip(samples).zip(rises) {
+                    *out = rest * rise + sample;
                 }
             }
         }
@@ -94,14 +138,14 @@ impl Expansion<f32> for ValueMap {
     }
 
     #[inline(always)]
-    fn apply(&self, values: &[f32], out: &mut [f32]) {
+    fn apply<S: Simd>(&self, simd: S, values: &[f32], out: &mut [f32]) {
         let components = self.components();
         let out = &mut out[..values.len() * components];
         match self {
-            Self::Identity => Kernel::Linear.apply(values, out),
-            Self::SquareRoot => Kernel::Hellinger.apply(values, out),
+            Self::Identity => Kernel::Linear.apply(simd, values, out),
+            Self::SquareRoot => Kernel::Hellinger.apply(simd, values, out),
             Self::Table(table) => {
-                specialise!(components in [2, 3, 4] => table.look_up(components, values, out))
+                specialise!(components in [2, 3, 4] => table.look_up(simd, components, values, out))
             }
         }
     }
@@ -110,12 +154,17 @@ impl Expansion<f32> for ValueMap {
 impl ValueMap {
     /// The components of `values`, written over `buffer`.
     #[inline(always)]
-    pub(crate) fn expand<'b>(&self, values: &[f32], buffer: &'b mut Vec<f32>) -> &'b [f32] {
+    pub(crate) fn expand<'b, S: Simd>(
+        &self,
+        simd: S,
+        values: &[f32],
+        buffer: &'b mut Vec<f32>,
+    ) -> &'b [f32] {
         let len = values.len() * self.components();
         if buffer.len() < len {
             buffer.resize(len, 0.0);
         }
-        self.apply(values, buffer);
+        self.apply(simd, values, buffer);
         &buffer[..len]
     }
 }
@@ -135,7 +184,7 @@ fn map_row<S: Simd>(
         x.nonzeros(simd, row, x.columns_of(q, &(0..x.words())), entries);
         region.clear();
         region.resize(len, 0.0);
-        let mapped = map.expand(entries.values(), buffer);
+        let mapped = map.expand(simd, entries.values(), buffer);
         specialise!(components in [1, 2, 3] => {
             for (&column, phi) in entries.columns().iter().zip(mapped.chunks_exact(components)) {
                 let word = column as usize - q * x.words();

@@ -10,20 +10,14 @@ use rayon::prelude::*;
 
 use super::additive::{Product, Term, with_term};
 use super::block::{Block, Chunking};
-use super::panel::Panels;
+use super::panel::{Panel, Panels};
+use super::plan::plan;
 use super::{Expansion, Kernel, Relationship, ValueMap};
 use crate::error::check_length;
 use crate::linalg::panel_width;
-use crate::matrix::{Entries, Features};
+use crate::matrix::Features;
 use crate::runtime::{Aligned, Real};
 use crate::{Context, Result};
-
-/// Above this share of non-zeros, the dense product beats the sparse one.
-const DENSE_FROM: f64 = 0.35;
-/// Lines in a panel that stays in the first-level cache, and in the second.
-const LINES: (usize, usize) = (128, 2048);
-/// The least memory for packed images; larger problems take a quarter of the Gram matrix's.
-const PACKED_BYTES: usize = 24 << 20;
 
 /// Adds the exact kernel to `out`, which has a row for each image of `x`. No `y` means `x` itself.
 pub fn exact_gram<T: Real>(
@@ -47,17 +41,6 @@ pub fn expanded_gram(
 ) -> Result<()> {
     check_length("v", v.components(), u.components())?;
     gram(ctx, Product, r, (x, v), (u != v).then_some((x, u)), out)
-}
-
-/// The share of non-zeros, from a few rows.
-fn density(ctx: &Context, x: &Features) -> f64 {
-    let (rows, mut entries) = (x.rows().min(16), Entries::<f32>::default());
-    let counts = (0..rows).map(|i| {
-        let row = i * x.rows() / rows;
-        dispatch!(ctx.level(), simd => x.nonzeros(simd, row, 0..x.width(), &mut entries));
-        entries.values().iter().filter(|&&value| value != 0.0).count()
-    });
-    counts.sum::<usize>() as f64 / (rows * x.width()) as f64
 }
 
 fn pack<T: Real>(
@@ -91,55 +74,39 @@ fn gram<T: Real, K: Term, E: Expansion<T>>(
     if out.is_empty() {
         return Ok(());
     }
-    let (width, regions, components) = (panel_width::<T>(), x.regions(), map.components());
+    let width = panel_width::<T>();
     let panels = Panels::new(ctx.level(), term, r, map);
     let triangle = right.is_none() && r.transposed() == *r;
 
-    let share = density(ctx, y);
-    let dense = K::BILINEAR && share > DENSE_FROM;
-    // A small panel pays off only if each row has enough work in it.
-    let reuse = share * if K::BILINEAR { 1.0 } else { r.nonzeros() as f64 / regions as f64 };
-    let lines = match (dense, reuse > 0.5) {
-        (true, _) => 2 * LINES.0,
-        (_, true) => LINES.0,
-        _ => LINES.1,
-    };
-    let shift = (lines / (regions * components)).max(1).ilog2();
-    let entry_bytes = |share: f64| match dense {
-        true => (components * size_of::<T>()) as f64,
-        false => (components * size_of::<T>() + 4) as f64 * share,
-    };
-    let row_bytes = y.rows() as f64 * entry_bytes(share)
-        + right.map_or(0.0, |_| x.rows() as f64 * entry_bytes(density(ctx, x)));
-    let budget = PACKED_BYTES.max(size_of_val(out) / 4) as f64;
-    let step = ((budget / (row_bytes * regions as f64)) as usize).clamp(1, x.words());
-    let step = step.next_multiple_of(1 << shift);
+    let first_cut =
+        plan::<T>(ctx, K::BILINEAR, r, (x, right.map(|right| right.0)), map.components());
 
+    let step = first_cut.words.len();
     let panel_count = x.rows().div_ceil(width);
     ctx.run(x.words().div_ceil(step) * panel_count, || {
         let (mut x_blocks, mut y_blocks) = (Vec::new(), Vec::new());
         // With few panels, the threads share each one's rows instead.
         let split = (4 * rayon::current_num_threads()).div_ceil(panel_count);
         for first in (0..x.words()).step_by(step) {
-            let cut = Chunking { words: first..x.words().min(first + step), shift, regions, dense };
+            let cut = Chunking { words: first..x.words().min(first + step), ..first_cut };
             pack(ctx, left, &cut, &mut x_blocks)?;
             right.map_or(Ok(()), |right| pack(ctx, right, &cut, &mut y_blocks))?;
             let y_blocks = if right.is_some() { &y_blocks } else { &x_blocks };
 
             // The longest rows of the triangle go first, and each free thread takes the next.
             let tasks = out.chunks_mut(width * y.rows()).zip(&x_blocks).enumerate().rev();
-            let buffers = || (panels.buffers(&cut), Aligned::zeros(y_blocks.len() * width * width));
+            let buffers = || (Panel::default(), Aligned::zeros(y_blocks.len() * width * width));
             tasks.par_bridge().try_for_each_init(
                 buffers,
-                |(buffers, strip), (index, (out, block))| {
+                |(panel, strip), (index, (out, block))| {
                     let others = if triangle { &y_blocks[..=index] } else { y_blocks };
                     let strip = &mut strip[..others.len() * width * width];
                     strip.fill(T::ZERO);
                     let group = others.len().div_ceil(split);
                     for chunk in 0..cut.chunks() {
-                        let Some(panel) = panels.build(block, chunk, &cut, buffers) else {
+                        if !panels.build(block, chunk, &cut, panel) {
                             continue;
-                        };
+                        }
                         let tiles = strip.par_chunks_mut(group * width * width);
                         tiles.zip(others.par_chunks(group)).try_for_each(|(tiles, others)| {
                             for (tile, other) in tiles.chunks_exact_mut(width * width).zip(others) {

@@ -7,7 +7,9 @@ mod gram;
 mod intersection;
 mod paired;
 mod panel;
+mod plan;
 mod relationship;
+mod rounded;
 mod sums;
 
 pub use additive::Kernel;

@@ -44,7 +44,7 @@ impl<T: Real> Prepared<T> {
             self.raw.clear();
             self.raw.resize(stride, T::ZERO);
             x.copy_dense(simd, row, x.columns_of(region, words), &mut self.entries, &mut self.raw);
-            kernel.apply(&self.raw, out);
+            kernel.apply(simd, &self.raw, out);
         }
     }
 }

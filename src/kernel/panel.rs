@@ -3,7 +3,8 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use super::additive::{Product, Term};
-use super::block::{Block, Chunking};
+use super::block::{Block, Chunking, Storage};
+use super::rounded::RoundedPanel;
 use super::{Expansion, Relationship};
 use crate::linalg::{Accumulate, panel_product, panel_width};
 use crate::runtime::{Aligned, Level, Real, Vector};
@@ -42,6 +43,16 @@ impl<S: Simd, T: Real> Line<S, T> {
     }
 }
 
+/// The images of one block side by side, for one chunk.
+#[derive(Default)]
+pub(super) struct Panel<T> {
+    lines: Aligned<T>,
+    len: usize,
+    /// One word's lines, before mixing.
+    word: Aligned<T>,
+    rounded: RoundedPanel,
+}
+
 /// What all panels of one Gram matrix share.
 pub(super) struct Panels<T, K> {
     level: Level,
@@ -58,7 +69,7 @@ impl<T: Real, K: Term> Panels<T, K> {
         let transposed = r.transposed();
         let column = |q| transposed.row(q).iter().map(|&(p, w)| (p as u32, T::of(w))).collect();
         let mut blank = vec![T::ZERO; map.components()];
-        map.apply(&[T::ZERO], &mut blank);
+        dispatch!(level, simd => map.apply(simd, &[T::ZERO], &mut blank));
         Self {
             level,
             term,
@@ -69,29 +80,28 @@ impl<T: Real, K: Term> Panels<T, K> {
         }
     }
 
-    /// Room for a panel, and for one word of it.
-    pub fn buffers(&self, cut: &Chunking) -> [Aligned<T>; 2] {
-        [cut.slots(0), cut.regions]
-            .map(|slots| Aligned::zeros(slots * self.components * panel_width::<T>()))
-    }
-
-    /// The panel of `block` for `chunk`, unless it is all zeros.
-    pub fn build<'b>(
+    /// Makes `panel` that of `block` for `chunk`. Returns false if it would be all zeros.
+    pub fn build(
         &self,
         block: &Block<T>,
         chunk: usize,
         cut: &Chunking,
-        [panel, word]: &'b mut [Aligned<T>; 2],
-    ) -> Option<&'b [T]> {
+        panel: &mut Panel<T>,
+    ) -> bool {
         if block.values(chunk, 0..block.rows).is_empty() {
-            return None;
+            return false;
         }
-        let panel = &mut panel[..cut.slots(chunk) * self.components * panel_width::<T>()];
-        dispatch!(self.level, _ => block.unpack(chunk, cut, self.blank, panel));
+        let slot = self.components * panel_width::<T>();
+        panel.len = cut.slots(chunk) * slot;
+        let lines = panel.lines.scratch(panel.len);
+        dispatch!(self.level, _ => block.unpack(chunk, cut, self.blank, lines));
         if K::BILINEAR && !self.identity {
-            dispatch!(self.level, simd => self.mix(simd, panel, word));
+            dispatch!(self.level, simd => self.mix(simd, lines, panel.word.scratch(cut.regions * slot)));
         }
-        Some(panel)
+        if let (Storage::Rounded, Some(lines)) = (cut.storage, T::as_f32(lines)) {
+            dispatch!(self.level, simd => panel.rounded.fill(simd, lines));
+        }
+        true
     }
 
     #[inline(always)]
@@ -116,14 +126,18 @@ impl<T: Real, K: Term> Panels<T, K> {
     /// Adds the kernel between `block` and the panel's images, within `chunk`, to `tile`.
     pub fn add_tile(
         &self,
-        panel: &[T],
+        panel: &Panel<T>,
         block: &Block<T>,
         chunk: usize,
         cut: &Chunking,
         tile: &mut [T],
     ) {
         let (width, components) = (panel_width::<T>(), self.components);
-        if cut.dense {
+        if let (Storage::Rounded, Some(tile)) = (cut.storage, T::as_f32(tile)) {
+            return dispatch!(self.level, simd => panel.rounded.add_tile(simd, block, chunk, tile));
+        }
+        let panel = &panel.lines[..panel.len];
+        if cut.storage == Storage::Dense {
             let rows = (block.values(chunk, 0..block.rows), panel.len() / width);
             panel_product::<T, Accumulate>(self.level, block.rows, rows, panel, (tile, width));
         } else if K::BILINEAR {

@@ -39,7 +39,7 @@ pub fn group_sums(
             for &row in &members[task / x.regions()] {
                 dispatch!(ctx.level(), simd => {
                     x.nonzeros(simd, row, columns.clone(), entries);
-                    let (mapped, weight) = (map.expand(entries.values(), buffer), weights[row]);
+                    let (mapped, weight) = (map.expand(simd, entries.values(), buffer), weights[row]);
                     specialise!(components in [1, 2, 3] => {
                         for (&column, phi) in entries.columns().iter().zip(mapped.chunks_exact(components)) {
                             let start = (column as usize - columns.start) * components;

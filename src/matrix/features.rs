@@ -198,6 +198,20 @@ impl<'a> Features<'a> {
         columns: Range<usize>,
         out: &mut Entries<T>,
     ) {
+        self.next_nonzeros(simd, row, columns, &mut 0, out);
+    }
+
+    /// As [`Self::nonzeros`], without a search if `columns` start where the last call with this
+    /// `bookmark` ended.
+    #[inline(always)]
+    pub fn next_nonzeros<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        row: usize,
+        columns: Range<usize>,
+        bookmark: &mut u32,
+        out: &mut Entries<T>,
+    ) {
         let span = self.span(row..row + 1);
         let Some((_, all_columns)) = self.pattern else {
             let part = span.start + columns.start..span.start + columns.end;
@@ -208,8 +222,10 @@ impl<'a> Features<'a> {
             );
         };
         let stored = &all_columns[span.clone()];
-        let from = position(stored, columns.start, self.width());
-        let to = position(stored, columns.end, self.width());
+        let from = seek(stored, columns.start, *bookmark as usize);
+        let to =
+            if columns.end < self.width() { scan(stored, columns.end, from) } else { stored.len() };
+        *bookmark = to as u32;
         out.reserve(to - from);
         out.len = to - from;
         for (target, &column) in out.columns.iter_mut().zip(&stored[from..to]) {
@@ -243,12 +259,21 @@ impl<'a> Features<'a> {
     }
 }
 
-/// How many of the increasing `columns` lie below `column`.
+/// How many of the increasing `columns` lie below `column`, which may well be `guess`.
 #[inline(always)]
-fn position(columns: &[i32], column: usize, width: usize) -> usize {
-    match column {
-        0 => 0,
-        _ if column >= width => columns.len(),
-        _ => columns.partition_point(|&stored| (stored as usize) < column),
+fn seek(columns: &[i32], column: usize, guess: usize) -> usize {
+    let below = |index: usize| columns.get(index).is_some_and(|&stored| (stored as usize) < column);
+    if (guess == 0 || below(guess - 1)) && !below(guess) {
+        return guess;
     }
+    columns.partition_point(|&stored| (stored as usize) < column)
+}
+
+/// The same count, known to be at least `from`. What this passes over is read next anyway.
+#[inline(always)]
+fn scan(columns: &[i32], column: usize, mut from: usize) -> usize {
+    while columns.get(from + 15).is_some_and(|&stored| (stored as usize) < column) {
+        from += 16;
+    }
+    from + columns[from..].iter().take(16).filter(|&&stored| stored < column as i32).count()
 }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use crate::error::{check_length, count_rows};
 use crate::kernel::{Expansion, ValueMap};
+use crate::linalg::{add_scaled, load};
 use crate::matrix::{Entries, Features};
 use crate::runtime::Aligned;
 use crate::{Context, Result};
@@ -32,25 +33,21 @@ impl Reader {
         simd: S,
         x: &Features,
         map: &ValueMap,
-        row: usize,
+        (row, bookmark): (usize, &mut u32),
         columns: Range<usize>,
     ) -> (&[u32], &[f32]) {
-        x.nonzeros(simd, row, columns, &mut self.entries);
-        (self.entries.columns(), map.expand(self.entries.values(), &mut self.buffer))
+        x.next_nonzeros(simd, row, columns, bookmark, &mut self.entries);
+        (self.entries.columns(), map.expand(simd, self.entries.values(), &mut self.buffer))
     }
 }
 
-/// Sixteen weights from `start`. Lanes past the last class hold other weights, and go unread.
-#[inline(always)]
-fn load<S: Simd>(simd: S, weights: &[f32], start: usize) -> f32x16<S> {
-    #[cold]
-    fn padded(weights: &[f32], start: usize) -> [f32; LANES] {
-        std::array::from_fn(|lane| weights.get(start + lane).copied().unwrap_or(0.0))
-    }
-    match weights.get(start..start + LANES) {
-        Some(weights) => f32x16::from_slice(simd, weights),
-        None => f32x16::load_array(simd, padded(weights, start)),
-    }
+/// The weights of some columns, in rows of `stride`, followed by at least `LANES` more values.
+/// Lanes past the last class hold anything, and go unread.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    weights: &'a [f32],
+    stride: usize,
+    first_column: usize,
 }
 
 /// Adds the scores of up to `16 * VECTORS` classes from `first` to `out`.
@@ -59,24 +56,35 @@ fn add_scores<S: Simd, const VECTORS: usize>(
     simd: S,
     (columns, u): (&[u32], &[f32]),
     components: usize,
-    (weights, classes): (&[f32], usize),
+    part: Part,
     first: usize,
     out: &mut [f64],
 ) {
-    // Two sets of sums, for alternate components, halve the chain of dependent additions.
-    let mut sums = [[f32x16::splat(simd, 0.0); VECTORS]; 2];
-    specialise!(components in [1, 2, 3] => for (&column, u) in columns.iter().zip(u.chunks_exact(components)) {
-        for (s, &u) in u.iter().enumerate() {
-            let start = (column as usize * components + s) * classes + first;
-            for (i, sum) in sums[0].iter_mut().enumerate() {
-                *sum = load(simd, weights, start + i * LANES).mul_add(u, *sum);
+    let (weights, stride) = (&part.weights[first..], part.stride);
+    // With one vector of classes, several entries at a time keep the additions independent.
+    let (ways, mut sums) = (4 / VECTORS, [f32x16::splat(simd, 0.0); 4]);
+    specialise!(stride in [16] => specialise!(components in [1, 2] => {
+        let whole = columns.len() - columns.len() % ways;
+        for (span, ways) in [(0..whole, ways), (whole..columns.len(), 1)] {
+            let u = u[span.start * components..].chunks_exact(ways * components);
+            for (columns, u) in columns[span].chunks_exact(ways).zip(u) {
+                for (way, (&column, u)) in columns.iter().zip(u.chunks_exact(components)).enumerate() {
+                    let start = (column as usize - part.first_column) * components * stride;
+                    let rows = &weights[start..start + (components - 1) * stride + VECTORS * LANES];
+                    for (s, &u) in u.iter().enumerate() {
+                        for i in 0..VECTORS {
+                            sums[way + i] = load(simd, rows, s * stride + i * LANES).mul_add(u, sums[way + i]);
+                        }
+                    }
+                }
             }
-            sums = [sums[1], sums[0]];
         }
-    });
-    for (i, out) in out[first..].chunks_mut(LANES).take(VECTORS).enumerate() {
-        let sums = (sums[0][i] + sums[1][i]).to_array();
-        out.iter_mut().zip(sums).for_each(|(out, sum)| *out += f64::from(sum));
+    }));
+    if VECTORS == 1 {
+        sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    for (out, sums) in out[first..].chunks_mut(LANES).zip(sums).take(VECTORS) {
+        out.iter_mut().zip(sums.to_array()).for_each(|(out, sum)| *out += f64::from(sum));
     }
 }
 
@@ -91,29 +99,55 @@ pub fn scores(
     let components = u.components();
     let classes = count_rows("the weights", weights.len(), x.width() * components)?;
     check_length("the output", out.len(), x.rows() * classes)?;
-    let step = CACHED_WEIGHTS.div_ceil(classes.max(1) * components);
-    ctx.run(x.rows(), || {
-        let rows = x.rows().div_ceil(4 * rayon::current_num_threads()).clamp(1, 256);
-        let blocks = out.par_chunks_mut(rows * classes.max(1)).enumerate();
-        blocks.try_for_each_init(Reader::default, |reader, (block, out)| {
-            for start in (0..x.width()).step_by(step) {
-                dispatch!(ctx.level(), simd => for (i, out) in out.chunks_exact_mut(classes).enumerate() {
-                    let entries = reader.read(simd, x, u, block * rows + i, start..x.width().min(start + step));
-                    let mut first = 0;
-                    while first < classes {
-                        if classes - first > 3 * LANES {
-                            add_scores::<_, 4>(simd, entries, components, (weights, classes), first, out);
-                            first += 4 * LANES;
-                        } else {
-                            add_scores::<_, 1>(simd, entries, components, (weights, classes), first, out);
-                            first += LANES;
-                        }
-                    }
-                });
-                ctx.check()?;
+    if out.is_empty() {
+        return Ok(());
+    }
+    let step = CACHED_WEIGHTS.div_ceil(classes * components);
+    let rows = x.rows().div_ceil(2 * ctx.pool().current_num_threads()).min(1024);
+    let score_block = |(reader, copy): &mut (Reader, Aligned<f32>),
+                       (block, out): (usize, &mut [f64])| {
+        let mut bookmarks = vec![0; rows];
+        for start in (0..x.width()).step_by(step) {
+            let columns = start..x.width().min(start + step);
+            let (rest, len) =
+                (&weights[start * components * classes..], columns.len() * components);
+            let mut part = Part { weights: rest, stride: classes, first_column: start };
+            // Many images pay for a copy whose rows start on cache lines. The last part needs one.
+            let aligned = rows >= 64 && classes > LANES / 2;
+            if aligned || rest.len() < len * classes + LANES {
+                part.stride = if aligned { classes.next_multiple_of(LANES) } else { classes };
+                let copy = copy.scratch(len * part.stride + LANES);
+                if aligned {
+                    let pairs = copy
+                        .chunks_exact_mut(part.stride)
+                        .zip(rest.chunks_exact(classes).take(len));
+                    pairs.for_each(|(copy, row)| copy[..classes].copy_from_slice(row));
+                } else {
+                    copy[..len * classes].copy_from_slice(&rest[..len * classes]);
+                }
+                part.weights = copy;
             }
-            ctx.advance(out.len() / classes)
-        })
+            let images = out.chunks_exact_mut(classes).zip(&mut bookmarks).zip(block * rows..);
+            dispatch!(ctx.level(), simd => for ((out, bookmark), row) in images {
+                let (entries, mut first) = (reader.read(simd, x, u, (row, bookmark), columns.clone()), 0);
+                while first < classes {
+                    if classes - first > 3 * LANES {
+                        add_scores::<_, 4>(simd, entries, components, part, first, out);
+                        first += 4 * LANES;
+                    } else {
+                        add_scores::<_, 1>(simd, entries, components, part, first, out);
+                        first += LANES;
+                    }
+                }
+            });
+            ctx.check()?;
+        }
+        ctx.advance(out.len() / classes)
+    };
+    ctx.run(x.rows(), || {
+        out.par_chunks_mut(rows * classes)
+            .enumerate()
+            .try_for_each_init(Default::default, score_block)
     })
 }
 
@@ -133,7 +167,8 @@ pub fn weighted_sums(
     let step = CACHED_WEIGHTS.div_ceil(stride * components).min(x.width().div_ceil(threads));
     ctx.run(x.width().div_ceil(step), || {
         let parts = out.par_chunks_mut(step * components * classes.max(1)).enumerate();
-        parts.with_max_len(1).try_for_each_init(Reader::default, |reader, (part, out)| {
+        let buffers = || (Reader::default(), vec![0; x.rows()]);
+parts.try_for_each_init(buffers, |(reader, bookmarks), (part, out)| {
             let columns = part * step..x.width().min((part + 1) * step);
             let mut sums = Aligned::zeros(columns.len() * components * stride);
             let mut padded = Aligned::zeros(stride);
@@ -143,7 +178,7 @@ pub fn weighted_sums(
                 }
                 padded[..classes].copy_from_slice(coefficients);
                 dispatch!(ctx.level(), simd => {
-                    let entries = reader.read(simd, x, v, row, columns.clone());
+                    let entries = reader.read(simd, x, v, (row, &mut bookmarks[row]), columns.clone());
                     specialise!(stride in [16] => specialise!(components in [1, 2] => {
                         add_outer(simd, entries, columns.start, components, &padded[..stride], &mut sums)
                     }))
@@ -171,7 +206,7 @@ fn add_outer<S: Simd>(
     for (&column, v) in columns.iter().zip(v.chunks_exact(components)) {
         let sums = &mut sums[(column as usize - first_column) * len..][..len];
         for (sums, &v) in sums.chunks_exact_mut(coefficients.len()).zip(v) {
-            crate::linalg::add_scaled(simd, sums, v, coefficients);
+            add_scaled(simd, sums, v, coefficients);
         }
     }
 }

@@ -115,9 +115,9 @@ impl<'a> StreamStore<'a> {
     fn read(&self, image: usize, entries: &mut Entries<f32>, row: &mut Row) {
         dispatch!(self.level, simd => {
             self.x.nonzeros(simd, image, 0..self.x.width(), entries);
-            self.u.expand(entries.values(), &mut row.u);
+            self.u.expand(simd, entries.values(), &mut row.u);
             if let Some(v) = self.v {
-                v.expand(entries.values(), &mut row.v);
+                v.expand(simd, entries.values(), &mut row.v);
             }
             row.offsets.clear();
             row.region_ends.clear();

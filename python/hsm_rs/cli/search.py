@@ -80,7 +80,8 @@ def run(args: Namespace) -> None:
 
     encoder, tail = models.split_encoder(models.running(pipeline, args))
     data = sources.read_queries(args, args.queries, tail[0], record)
-    names, found = record.get("names") or range(len(tail[-1].scales_)), []
+    names = record.get("names") or range(len(tail[-1].scales_))
+    found: list[tuple[list[int], list[float]]] = []
     for X in sources.feature_batches(args, data, args.queries[0], encoder):
         similarities, indices = tail[-1].search(
             tail[:-1].transform(X) if len(tail) > 1 else X, args.k

@@ -47,6 +47,7 @@ class Encoder(TransformerMixin, Estimator):
     n_components: int | str | None = "auto"
     whiten: float = 0.0
     coordinates: float = 0.0
+    mirror: float = 0.0
     codebook: Any = None
     power: float = 0.5
     norm: str | None = "l2"
@@ -198,7 +199,10 @@ class Encoder(TransformerMixin, Estimator):
             self.layout_.boxes.astype(np.float32),
             check_normalisation(self.power, self.norm),
         )
-        per_word = bool(getattr(self, "normalize_words", False))
+        mirror = check_number("mirror", self.mirror, zero=True)
+        if mirror > 1 or (mirror and self._descriptor() is None):
+            raise ValueError("mirror must be at most 1, and 0 for precomputed descriptors.")
+        finish = bool(getattr(self, "normalize_words", False)), mirror
         # Each thread pools into its own cells, of which there can be more than regions.
         cells = min(len(np.unique(boxes[:, ::2])) * len(np.unique(boxes[:, 1::2])), 2 ** len(boxes))
         require_memory(
@@ -206,9 +210,7 @@ class Encoder(TransformerMixin, Estimator):
             "Pooling",
             "Use fewer regions or words.",
         )
-        return _core.Encoder(
-            job(self.n_jobs), self._projection(), self._code(), boxes, how, per_word
-        )
+        return _core.Encoder(job(self.n_jobs), self._projection(), self._code(), boxes, how, finish)
 
     def _width(self) -> int:
         """Return d."""

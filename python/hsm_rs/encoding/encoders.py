@@ -37,6 +37,9 @@ class BagOfWords(Encoder):
         The power of its deviation by which each PCA axis is divided.
     coordinates : float
         Append each descriptor's (x, y), times this: the HSM paper's AUG baseline.
+    mirror : float from 0 to 1
+        Add this times the features of the left-right mirror image, then restore the norm. It acts
+        like training on mirrored images too, without more rows. 1 ignores direction altogether.
     codebook : array of shape (n_words, length)
         Your own words, for descriptors without PCA. `fit` then reads no image.
     power, norm
@@ -109,8 +112,8 @@ class SparseCoding(Encoder):
     max_iter : int
         Batches of 512 descriptors that the dictionary is learned from.
     **others
-        As in `BagOfWords`, except that "sift" is one scale (bins of 4 pixels, step 6) and "auto"
-        is no PCA.
+        As in `BagOfWords`, except that "sift" is plain SIFT with bins of 4 and 6 pixels at
+        step 6, and "auto" is no PCA.
 
     Examples
     --------
@@ -126,7 +129,7 @@ class SparseCoding(Encoder):
     max_iter: int = 400
     alpha: float = 0.15
 
-    _SIFT: ClassVar[dict[str, Any]] = {"step": 6, "sizes": (4,), "root": False}
+    _SIFT: ClassVar[dict[str, Any]] = {"step": 6, "sizes": (4, 6), "root": False}
     _COMPONENTS: ClassVar[int | None] = None
 
     def _learn(self, run: _core.Job, points: np.ndarray, random: np.random.Generator) -> None:

@@ -98,9 +98,9 @@ class Layout:
         return common / np.sqrt(np.outer(common.diagonal(), common.diagonal()))
 
 
-def _coverage(low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
+def _coverage(intervals: np.ndarray, count: int) -> np.ndarray:
     """Return the share of each interval that lies in each of `count` equal parts of [0, 1]."""
-    edges = np.arange(count + 1) / count
+    (low, high), edges = intervals.T, np.arange(count + 1) / count
     lengths = np.minimum(high[:, None], edges[1:]) - np.maximum(low[:, None], edges[:-1])
     return np.maximum(lengths, 0) / (high - low)[:, None]
 
@@ -131,6 +131,8 @@ def pool_regions(
     """
     check_choice("pooling", pooling, ["mean", "max"])
     maps, boxes = np.asarray(feature_maps), Layout(layout).boxes
+    if maps.dtype.kind not in "biuf":
+        raise ValueError(f"feature_maps must hold real numbers, but its type is {maps.dtype}.")
     if maps.ndim != 4 or 0 in maps.shape[1:] or channel_axis not in (1, 3, -3, -1):
         raise ValueError(
             "feature_maps must be (n, d, H, W) with channel_axis=1, or (n, H, W, d) with "
@@ -138,15 +140,18 @@ def pool_regions(
             "Reshape a transformer's patch tokens to their grid first."
         )
     n, height, width, depth = np.moveaxis(maps, channel_axis, -1).shape
-    down, across = _coverage(*boxes.T[1::2], height), _coverage(*boxes.T[::2], width)
+    down, across = _coverage(boxes[:, 1::2], height), _coverage(boxes[:, ::2], width)
     shares = (down[:, :, None] * across[:, None]).reshape(len(boxes), -1).astype(np.float32)
     out = zeros((n, len(boxes), depth), np.float32, "The pooled features", "Pool fewer images.")
     for rows in batches(n, 4 * height * width * depth, 1 << 22):
-        part = np.moveaxis(real_array("feature_maps", maps[rows], np.float32), channel_axis, -1)
+        part = np.moveaxis(maps[rows].astype(np.float32, copy=False), channel_axis, -1)
         part = part.reshape(len(part), -1, depth)
         if pooling == "mean":
-            out[rows] = shares @ part
+            with np.errstate(invalid="ignore"):
+                np.matmul(shares, part, out=out[rows])
         else:
             for region, share in enumerate(shares):
                 out[rows, region] = part[:, share > 1e-9].max(axis=1)
+    if not np.isfinite(out).all():
+        raise ValueError("feature_maps contains NaN, infinity or values too large for float32.")
     return out

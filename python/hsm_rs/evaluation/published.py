@@ -11,7 +11,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from hsm_rs.encoding.descriptors import HOG
+from hsm_rs.encoding.descriptors import HOG, DenseSIFT
 from hsm_rs.encoding.encoders import VLAD, BagOfWords, FisherVector, SparseCoding
 from hsm_rs.features import RegionFeatures
 from hsm_rs.kernel.self_similarity import SelfSimilarity
@@ -137,8 +137,12 @@ def _voc2007() -> list[Experiment]:
     ]
 
 
-def _sparse(n_words: int = 2048, **options: Any) -> SparseCoding:
-    return make_recipe("sparse-ssh", n_words=n_words, sparse_output=True, **options)["encoder"]
+#: The single scale of 16-pixel patches that sparse coding was published with.
+_SIFT = DenseSIFT(6, (4,), root=False)
+
+
+def _sparse(n_words: int = 2048, descriptor: Any = _SIFT) -> SparseCoding:
+    return make_recipe("sparse-ssh", n_words=n_words, descriptor=descriptor, sparse_output=True)["encoder"]
 
 
 def _ssh_row(
@@ -156,7 +160,7 @@ def _comparison(per_class: int, figure: float) -> Experiment:
 def _caltech101() -> list[Experiment]:
     protocol, experiments = {"train_per_class": 30}, []
     for name, descriptor, figures in [
-        ("SIFT", "sift", (51.5, 64.4, 73.3, 74.7)),
+        ("SIFT", _SIFT, (51.5, 64.4, 73.3, 74.7)),
         ("HOG 8", HOG(8), (48.9, 59.4, 68.4, 69.4)),
         ("HOG 6", HOG(6), (39.5, 54.2, 64.3, 66.3)),
         ("HOG 4", HOG(4), (29.0, 47.8, 56.9, 58.7)),

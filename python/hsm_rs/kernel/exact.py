@@ -69,7 +69,7 @@ def _check_pair(
     R = None if R is None else check_square(R)
     options: dict[str, Any] = {"signed": p is None, "keep_precision": True, "n_jobs": n_jobs}
     # With R = I any N gives the same sum, so flat input follows Y, or is one region.
-    shape = getattr(Y, "shape", ())
+    shape: tuple[int, ...] = getattr(Y, "shape", ())
     implied = len(R) if R is not None else shape[1] if len(shape) == 3 else 1
     x = check_regions(X, n_regions=n_regions, flat_regions=implied, **options)
     if R is not None and len(R) != x.shape[1]:

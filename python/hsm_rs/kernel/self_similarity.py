@@ -108,19 +108,18 @@ class SelfSimilarity(TransformerMixin, RegionEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the arguments, and remember the shape of X."""
-        self._transform(self._check_fit_input(X, keep_precision=True)[:1])
+        self._parts(self._check_fit_input(X, keep_precision=True)[:1])
         return self
 
-    def _transform(self, x: Regions) -> Any:
+    def _parts(self, x: Regions) -> tuple[Any, np.ndarray]:
+        """Return the kept values and the products, as flat rows."""
         run, (_, count, words) = job(self.n_jobs), x.shape
         keep, compare = _select("keep", self.keep, count), _select("compare", self.compare, count)
-        products = _products(run, x, compare, self.diagonal)
-        if x.pattern is None:
+        kept, products = x.matrix(), _products(run, x, compare, self.diagonal)
+        if self.keep is not None and x.pattern is None:
             kept = np.take(x.values, keep, axis=1).reshape(len(x), -1)
-        else:
-            kept = x.matrix()[
-                :, (keep[:, None] * words + np.arange(words)).ravel()
-            ].sorted_indices()
+        elif self.keep is not None:
+            kept = kept[:, (keep[:, None] * words + np.arange(words)).ravel()].sorted_indices()
         how = check_normalisation(self.power, self.norm)
         if len(keep) and how != (1, None):
             kept = normalised(run, Regions.trusted(kept, len(keep)), *how).matrix()
@@ -129,20 +128,21 @@ class SelfSimilarity(TransformerMixin, RegionEstimator):
                 normalised(run, Regions.trusted(part), 1, "l2").matrix() if part.shape[1] else part
                 for part in (kept, products)
             )
-        products *= check_number("weight", self.weight, zero=True) ** 0.5
         if not kept.shape[1] + products.shape[1]:
             raise ValueError("keep and compare leave no features. Choose more regions.")
-        if x.pattern is None:
-            return np.hstack([kept, products])
-        return sparse.hstack([kept, sparse.csr_array(products)], format="csr")
+        return kept, products * check_number("weight", self.weight, zero=True) ** 0.5
 
     def transform(self, X: Any) -> Any:
         """Return the kept regions followed by the products."""
         x = self._check_stateless_input(X)
         if x.pattern is not None:
-            return x.like_input(self._transform(x), 1)
-        shape = (len(x), self._transform(x[:1]).shape[1])
-        out = zeros(shape, x.values.dtype, "The features", "Transform fewer rows.")
-        for rows in batches(len(x), out[0].nbytes, 1 << 23):
-            out[rows] = self._transform(x[rows])
+            kept, products = self._parts(x)
+            return x.like_input(sparse.hstack([kept, sparse.csr_array(products)], format="csr"), 1)
+        out = np.empty(0)
+        for rows in batches(len(x), x.values[0].nbytes, 1 << 24):
+            parts = self._parts(x[rows])
+            if not rows.start:
+                shape = (len(x), sum(part.shape[1] for part in parts))
+                out = zeros(shape, x.values.dtype, "The features", "Transform fewer rows.")
+            np.concatenate(parts, axis=1, out=out[rows])
         return x.like_input(out, 1)

@@ -1,0 +1,65 @@
+//! How a Gram product is stored and cut, so that each part stays in the right cache.
+
+use fearless_simd::dispatch;
+
+use super::Relationship;
+use super::block::{Chunking, Storage};
+use crate::Context;
+use crate::matrix::{Entries, Features};
+use crate::runtime::Real;
+
+/// Above this share of non-zeros the dense product beats the sparse one, or twice it the rounded.
+const DENSE_FROM: f64 = 0.35;
+/// Lines in a panel that stays in the first-level cache, and in the second.
+const LINES: (usize, usize) = (128, 2048);
+/// The least memory for packed images; larger problems take a quarter of the Gram matrix's.
+const PACKED_BYTES: usize = 48 << 20;
+
+/// The share of non-zeros, from a few rows.
+fn density(ctx: &Context, x: &Features) -> f64 {
+    let (rows, mut entries) = (x.rows().min(16), Entries::<f32>::default());
+    let counts = (0..rows).map(|i| {
+        let row = i * x.rows() / rows;
+        dispatch!(ctx.level(), simd => x.nonzeros(simd, row, 0..x.width(), &mut entries));
+        entries.values().iter().filter(|&&value| value != 0.0).count()
+    });
+    counts.sum::<usize>() as f64 / (rows * x.width()) as f64
+}
+
+/// The cut of the words that are packed first; the rest follow in ranges of the same length.
+pub(super) fn plan<T: Real>(
+    ctx: &Context,
+    bilinear: bool,
+    r: &Relationship,
+    (x, y): (&Features, Option<&Features>),
+    components: usize,
+) -> Chunking {
+    let (regions, other) = (x.regions(), y.unwrap_or(x));
+    let share = density(ctx, other);
+    // A small panel pays off only if each row has enough work in it.
+    let reuse = share * r.nonzeros() as f64 / regions as f64;
+    let (storage, lines) = if !bilinear {
+        (Storage::Sparse, if reuse > 0.5 { LINES.0 } else { LINES.1 })
+    } else if components == 2 && size_of::<T>() == 4 && share <= 2.0 * DENSE_FROM {
+        (Storage::Rounded, LINES.1)
+    } else if share > DENSE_FROM {
+        (Storage::Dense, 2 * LINES.0)
+    } else {
+        (Storage::Sparse, LINES.1)
+    };
+    let shift = (lines / (regions * components)).max(1).ilog2();
+
+    let value_bytes = (components * size_of::<T>()) as f64;
+    let word_bytes = |x: &Features, share: f64| {
+        (x.rows() * regions) as f64
+            * match storage {
+                Storage::Dense => value_bytes,
+                Storage::Sparse => (value_bytes + 4.0) * share,
+                Storage::Rounded => (value_bytes + 8.0) * share,
+            }
+    };
+    let both = word_bytes(other, share) + y.map_or(0.0, |_| word_bytes(x, density(ctx, x)));
+    let budget = PACKED_BYTES.max(x.rows() * other.rows() * size_of::<T>() / 4) as f64;
+    let words = ((budget / both) as usize).clamp(1, x.words()).next_multiple_of(1 << shift);
+    Chunking { words: 0..words, shift, regions, storage }
+}

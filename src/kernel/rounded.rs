@@ -1,0 +1,119 @@
+//! The sparse product in 16-bit integers, for maps of two components.
+//!
+//! That product is bound by reading the panel from cache. With both components in one 32-bit lane
+//! it reads half as much, and one instruction multiplies both. Rounding moves an entry of K by
+//! about 1e-5 of the diagonal, a thousandth of what a map so short is off by anyway.
+
+use fearless_simd::{f32x16, i16x32, i32x16, prelude::*};
+
+use super::block::Block;
+use crate::linalg::{load, panel_width};
+use crate::runtime::{Aligned, Real};
+
+const WIDTH: usize = panel_width::<f32>();
+/// The largest integer in a panel.
+const LEVELS: f32 = 8191.0;
+/// The most that the integers of one image's entries in a chunk may add up to, in size. Together
+/// with `LEVELS`, and half a step of rounding for each, it keeps sums within 31 bits.
+const BUDGET: f32 = 250_000.0;
+
+/// Adding this rounds to an integer, which is then the low bits in two's complement.
+const SHIFT: f32 = 12_582_912.0;
+
+/// The entries of a [`Block`], with a step for each (chunk, row).
+#[derive(Debug, Default)]
+pub(super) struct RoundedEntries {
+    pairs: Vec<i32>,
+    steps: Vec<f32>,
+}
+
+impl RoundedEntries {
+    /// `starts` bounds the runs of pairs in `values`.
+    #[inline(always)]
+    pub fn fill<S: Simd>(&mut self, simd: S, values: &[f32], starts: &[usize]) {
+        self.pairs.resize(values.len() / 2, 0);
+        self.steps.clear();
+        for run in starts.windows(2) {
+            let values = &values[2 * run[0]..2 * run[1]];
+            let (chunks, tail) = values.as_chunks::<16>();
+            let mut sizes = f32x16::splat(simd, 0.0);
+            for chunk in chunks {
+                sizes += f32x16::load_array_ref(simd, chunk).abs();
+            }
+            let total = sizes.reduce_sum() + tail.iter().map(|x| x.abs()).sum::<f32>();
+            let largest =
+                f32::from_bits(values.iter().fold(0, |most, x| most.max(x.abs().to_bits())));
+            let step = (total / BUDGET).max(largest / 32_000.0).max(f32::MIN_POSITIVE);
+            let (inverse, pairs) = (step.recip(), &mut self.pairs[run[0]..run[1]]);
+            for (pair, [low, high]) in pairs.iter_mut().zip(values.as_chunks().0) {
+                let bits = |x: &f32| (x * inverse + SHIFT).to_bits();
+                *pair = (bits(low) & 0xffff | bits(high) << 16) as i32;
+            }
+            self.steps.push(step);
+        }
+    }
+}
+
+/// A panel with one line for each slot, and a step for each image.
+#[derive(Debug, Default)]
+pub(super) struct RoundedPanel {
+    lines: Aligned<i32>,
+    steps: Aligned<f32>,
+}
+
+impl RoundedPanel {
+    #[inline(always)]
+    pub fn fill<S: Simd>(&mut self, simd: S, panel: &[f32]) {
+        let mut scales = [f32x16::splat(simd, LEVELS * f32::MIN_POSITIVE); WIDTH / 16];
+        for line in panel.as_chunks::<WIDTH>().0 {
+            for (i, largest) in scales.iter_mut().enumerate() {
+                *largest = largest.max(load(simd, line, 16 * i).abs());
+            }
+        }
+        for (scale, steps) in scales.iter_mut().zip(self.steps.scratch(WIDTH).chunks_exact_mut(16))
+        {
+            (*scale / LEVELS).store_slice(steps);
+            *scale = f32x16::splat(simd, LEVELS) / *scale;
+        }
+        let lines = self.lines.scratch(panel.len() / 2).as_chunks_mut::<WIDTH>().0;
+        for (out, pair) in lines.iter_mut().zip(panel.as_chunks::<{ 2 * WIDTH }>().0) {
+            for (i, (out, scale)) in out.chunks_exact_mut(16).zip(scales).enumerate() {
+                let low = load(simd, pair, 16 * i).mul_add(scale, SHIFT).bitcast::<i32x16<S>>();
+                let high =
+                    load(simd, pair, WIDTH + 16 * i).mul_add(scale, SHIFT).bitcast::<i32x16<S>>();
+                (low & 0xffff | high << 16).store_slice(out);
+            }
+        }
+    }
+
+    /// Adds the products of `block` with this panel, within `chunk`, to `tile`.
+    #[inline(always)]
+    pub fn add_tile<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        block: &Block<T>,
+        chunk: usize,
+        tile: &mut [f32],
+    ) {
+        let (lines, entries) = (self.lines.as_chunks::<WIDTH>().0, &block.rounded);
+        for (row, out) in tile.as_chunks_mut::<WIDTH>().0.iter_mut().take(block.rows).enumerate() {
+            let mut sums = [i32x16::splat(simd, 0); WIDTH / 16];
+            let pairs = &entries.pairs[block.span(chunk, row..row + 1)];
+            for (place, &pair) in block.places(chunk, row..row + 1).iter().zip(pairs) {
+                let pair = i32x16::splat(simd, pair).bitcast::<i16x32<S>>();
+                for (sum, others) in sums.iter_mut().zip(lines[place.slot as usize].as_chunks().0) {
+                    *sum += i32x16::load_array_ref(simd, others)
+                        .bitcast::<i16x32<S>>()
+                        .pairwise_dot_product(pair);
+                }
+            }
+            let step = entries.steps[chunk * block.rows + row];
+            for (i, sum) in sums.into_iter().enumerate() {
+                let product = sum.to_float::<f32x16<S>>() * load(simd, &self.steps, 16 * i);
+                product
+                    .mul_add(step, load(simd, out, 16 * i))
+                    .store_slice(&mut out[16 * i..][..16]);
+            }
+        }
+    }
+}
