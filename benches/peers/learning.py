@@ -38,7 +38,10 @@ def scene_fit(scenes):
 
     def compare(form, train, test, flatten):
         peer = spm(C)
-        seconds = best(lambda: ours.fit(train, y), 2), best(lambda: peer.fit(flatten(train), y), least=1)
+        seconds = (
+            best(lambda: ours.fit(train, y), 2),
+            best(lambda: peer.fit(flatten(train), y), least=1),
+        )
         note = accuracies(scenes.y_test, ours.predict(test), peer.predict(flatten(test)))
         yield Row(f"Whole HSM fit, {size}, {form} input", PEER, *seconds, 15, 25, note)
         seconds = best(lambda: ours.predict(test)), best(lambda: peer.predict(flatten(test)))
@@ -106,7 +109,7 @@ def sun_fit(_):
     )
 
 
-_SMALL = (8, 256, 0.2, 10, 0.3)
+_SMALL = (8, 256, 0.2, 10, 0.4)
 
 
 def many_small(_):

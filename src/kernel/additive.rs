@@ -102,7 +102,15 @@ term!(Minimum, false, |self, sum, weight, x, y| x.min(y).mul_add(weight, sum));
 #[derive(Clone, Copy)]
 pub(super) struct Harmonic;
 term!(Harmonic, false, |self, sum, weight, x, y| {
-    sum + Vector::<T, S>::splat(x.token(), weight) / (x + y)
+    let total = x + y;
+    if size_of::<T>() == 8 || !cfg!(target_arch = "x86_64") {
+        return sum + Vector::<T, S>::splat(x.token(), weight) / total;
+    }
+    // x86's estimate has 12 bits or more, so one Newton step reaches f32, faster than division.
+    // The minimum keeps infinity times zero out of it.
+    let estimate = total.approximate_recip();
+    let correction = (-total.min(T::of(f32::MAX.into()))).mul_add(estimate, T::of(2.0));
+    (estimate * weight).mul_add(correction, sum)
 });
 
 /// The power mean from logarithms, in which no power overflows:

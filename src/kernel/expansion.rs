@@ -145,7 +145,7 @@ impl Expansion<f32> for ValueMap {
             Self::Identity => Kernel::Linear.apply(simd, values, out),
             Self::SquareRoot => Kernel::Hellinger.apply(simd, values, out),
             Self::Table(table) => {
-                specialise!(components in [2, 3, 4] => table.look_up(simd, components, values, out))
+                specialise!(components in [1, 2, 3, 4] => table.look_up(simd, components, values, out))
             }
         }
     }

@@ -9,7 +9,7 @@ use rand::{SeedableRng, seq::SliceRandom};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use super::problem::{Dual, Phase};
+use super::dual::{Dual, Phase};
 use super::{Problem, Settings, Solution};
 use crate::runtime::Aligned;
 use crate::{Context, Result};
@@ -50,21 +50,35 @@ struct Learner {
     problem: usize,
     dual: Dual,
     state: Aligned<f32>,
+    /// The state at the end of the last sweep.
+    previous: Vec<f32>,
+    slots: Vec<usize>,
 }
 
 impl Learner {
     #[inline(always)]
     fn visit<S: Simd, K: Store>(&mut self, simd: S, store: &K, images: &[u32], batch: &K::Batch) {
-        for (slot, &image) in images.iter().enumerate() {
-            let image = image as usize;
-            if self.dual.visits[image] {
-                let change =
-                    self.dual.visit(image, store.score(simd, &self.state, batch, slot, image));
-                if change != 0.0 {
-                    let state = (&mut self.state[..], self.problem);
-                    store.step(simd, state, batch, slot, image, change as f32);
-                }
+        self.dual.select(images, &mut self.slots);
+        for &slot in &self.slots {
+            let image = images[slot] as usize;
+            let change = self.dual.visit(image, store.score(simd, &self.state, batch, slot, image));
+            if change != 0.0 {
+                store.step(
+                    simd,
+                    (&mut self.state[..], self.problem),
+                    batch,
+                    slot,
+                    image,
+                    change as f32,
+                );
             }
+        }
+    }
+
+    fn finish_sweep(&mut self) {
+        let momentum = self.dual.finish_sweep();
+        for (state, previous) in self.state.iter_mut().zip(&mut self.previous) {
+            (*state, *previous) = (*state + momentum * (*state - *previous), *state);
         }
     }
 }
@@ -79,7 +93,9 @@ pub fn descend<K: Store>(
     ctx.run(problems.len(), || {
         let learner = |(problem, data)| {
             let dual = Dual::new(data, settings, store.images())?;
-            Ok(Learner { problem, dual, state: Aligned::zeros(store.state_len()) })
+            let (state, previous) =
+                (Aligned::zeros(store.state_len()), vec![0.0; store.state_len()]);
+            Ok(Learner { problem, dual, state, previous, slots: Vec::new() })
         };
         let mut learners: Vec<_> =
             problems.par_iter().enumerate().map(learner).collect::<Result<_>>()?;
@@ -110,7 +126,7 @@ pub fn descend<K: Store>(
             }
 
             let before = running.len();
-            running.iter_mut().for_each(|learner| learner.dual.finish_sweep());
+            running.par_iter_mut().for_each(|learner| learner.finish_sweep());
             running.retain(|learner| !matches!(learner.dual.phase, Phase::Done(_)));
             ctx.advance(before - running.len())?;
         }

@@ -1,6 +1,7 @@
 //! One descent, two stores, one predictor.
 
 mod descent;
+mod dual;
 mod gram_store;
 mod predict;
 mod problem;

@@ -9,7 +9,7 @@ import numpy as np
 from hsm_rs import _core
 from hsm_rs._checks import check_count, check_number
 from hsm_rs._estimator import Estimator
-from hsm_rs._runtime import job, zeros
+from hsm_rs._runtime import job, require_memory
 from hsm_rs.io.images import as_image
 
 #: Brightness, red against green, and yellow against blue (van de Sande et al., PAMI 2010).
@@ -31,8 +31,8 @@ class Descriptor(Estimator):
     def _extract(self, run: _core.Job | None, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         core = self._compiled()
         shape = core.shape(planes)
-        descriptors = zeros(shape, np.float32, "The descriptors", "Lower max_size or raise step.")
-        positions = np.zeros((shape[0], 2), np.float32)
+        require_memory(4 * shape[0] * shape[1], "The descriptors", "Lower max_size or raise step.")
+        positions, descriptors = np.empty((shape[0], 2), np.float32), np.empty(shape, np.float32)
         core.extract(run, planes, positions, descriptors)
         return positions, descriptors
 

@@ -142,7 +142,9 @@ _SIFT = DenseSIFT(6, (4,), root=False)
 
 
 def _sparse(n_words: int = 2048, descriptor: Any = _SIFT) -> SparseCoding:
-    return make_recipe("sparse-ssh", n_words=n_words, descriptor=descriptor, sparse_output=True)["encoder"]
+    return make_recipe("sparse-ssh", n_words=n_words, descriptor=descriptor, sparse_output=True)[
+        "encoder"
+    ]
 
 
 def _ssh_row(

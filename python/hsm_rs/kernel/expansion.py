@@ -99,7 +99,7 @@ def fitted_map(
     """Return the leading eigenfunctions of the kernel under `data`, by Nystrom's formula.
 
     Without `n_components`, take the fewest that leave the scalar kernel a relative
-    root-mean-square error of `tolerance`.
+    root-mean-square error of `tolerance`, and at least two.
     """
     roots = np.sqrt(data.weights)
     operator = roots[:, None] * power_mean(data.values[:, None], data.values, p) * roots
@@ -110,7 +110,7 @@ def fitted_map(
         eigenvalues, vectors = eigenvalues[usable][::-1], vectors[:, usable][:, ::-1]
         if n_components is None:
             tails = np.cumsum(eigenvalues[::-1] ** 2)[::-1]
-            n_components = min(int(np.sum(tails > tolerance**2 * tails[0])), most)
+            n_components = int(np.clip(np.sum(tails > tolerance**2 * tails[0]), 2, most))
         eigenvalues, vectors = eigenvalues[:n_components], vectors[:, :n_components]
         # An eigenvector's sign is arbitrary; fix it so that equal data give equal tables.
         vectors = vectors * np.copysign(1, vectors[-1])

@@ -7,7 +7,7 @@ import numpy as np
 
 from hsm_rs import _core
 from hsm_rs._regions import Regions
-from hsm_rs._runtime import available_memory, serial_blas, zeros
+from hsm_rs._runtime import available_memory, require_memory, serial_blas, zeros
 from hsm_rs.kernel.additive import Exponent
 from hsm_rs.kernel.exact import gram
 from hsm_rs.kernel.expansion import ValueMap
@@ -113,6 +113,9 @@ class StreamStore:
         return scores(run, self.x, u, mix(self.R, weighted_sums(run, self.x, v, coefficients))).T
 
     def descend(self, run: _core.Job, problems: Any, out: np.ndarray) -> Any:
+        _, regions, words = self.x.shape
+        state = 8 * words * (regions * _stream_components(self.u) + 15)  # now, and a pass ago
+        require_memory(len(out) * state, "The solver's weights", "Use fewer words or classes.")
         return _core.descend_stream(run, self._arguments(), problems, out)
 
 
@@ -149,5 +152,6 @@ def choose_store(x: Regions, expansion: Expansion, R: np.ndarray, n_problems: in
     by_gram = n * n * (matrices * (per_pair + 2) + 0.5 * n_problems)
     mixed = np.count_nonzero(R) > R.size // x.shape[1]
     step = 1 + mixed * -(-x.shape[1] * _stream_components(u) // 16)
-    by_stream = x.nonzeros * (60 + n_problems * (8 + 3 * step))
+    passes = min(1 + n / (4 * x.width), 2)  # more images than dimensions take more
+    by_stream = x.nonzeros * passes * (200 + n_problems * (25 + 8 * step))
     return "gram" if by_gram <= by_stream else "stream"
