@@ -72,7 +72,7 @@ def _memory_note(model, grown, X):
 
 
 def sun_fit(_):
-    shape = (31, 4000, 0.06, 397, 0.55)
+    shape = (31, 4000, 0.06, 397, 0.38)
     X, y = synthetic(19_850, *shape, seed=0)
     seconds, model, grown = with_memory(lambda: HSMClassifier().fit(X, y))
     Z, truth = synthetic(3970, *shape, seed=1)

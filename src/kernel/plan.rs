@@ -12,8 +12,11 @@ use crate::runtime::Real;
 const DENSE_FROM: f64 = 0.35;
 /// Lines in a panel that stays in the first-level cache, and in the second.
 const LINES: (usize, usize) = (128, 2048);
-/// The least memory for packed images; larger problems take a quarter of the Gram matrix's.
-const PACKED_BYTES: usize = 48 << 20;
+/// The least and the most memory for packed images, unless a quarter of the Gram matrix is more.
+/// Less stays in cache, and costs fewer page faults.
+const PACKED_BYTES: (usize, usize) = (4 << 20, 48 << 20);
+/// Each read of a region starts with a cache miss, so it should bring about this many non-zeros.
+const RUN: f64 = 128.0;
 
 /// The share of non-zeros, from a few rows.
 fn density(ctx: &Context, x: &Features) -> f64 {
@@ -59,7 +62,9 @@ pub(super) fn plan<T: Real>(
             }
     };
     let both = word_bytes(other, share) + y.map_or(0.0, |_| word_bytes(x, density(ctx, x)));
-    let budget = PACKED_BYTES.max(x.rows() * other.rows() * size_of::<T>() / 4) as f64;
-    let words = ((budget / both) as usize).clamp(1, x.words()).next_multiple_of(1 << shift);
+    let quarter = x.rows() * other.rows() * size_of::<T>() / 4;
+    let within = |bytes: usize| (bytes.max(quarter) as f64 / both) as usize;
+    let words = ((RUN / share) as usize).clamp(within(PACKED_BYTES.0), within(PACKED_BYTES.1));
+    let words = words.clamp(1, x.words()).next_multiple_of(1 << shift);
     Chunking { words: 0..words, shift, regions, storage }
 }
