@@ -1,6 +1,6 @@
 """Time hsm_rs beside its peers on Scene-15 and synthetic data, and print the ratios.
 
-Needs the `bench` dependencies and VLFeat; `make compare DATA=...` sets those up, but for VLFeat.
+Needs VLFeat and requirements.txt; `make compare DATA=...` installs the latter and runs this.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """The model file: an npz archive with a JSON manifest, and no pickle."""
 
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +22,15 @@ FORMAT_NAME = "hsm_rs model"
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 32 << 30
 _MAX_HEADER_BYTES = 1024  # of an array in the archive
+
+
+def checksum(model: Any, arrays: Mapping[str, np.ndarray]) -> int:
+    """Return a CRC-32 that ties the parts together; the archive's own cover each one alone."""
+    value = zlib.crc32(pack_json(model).data)
+    for name, array in sorted(arrays.items()):
+        value = zlib.crc32(f"{name} {array.dtype.str} {list(array.shape)}".encode(), value)
+        value = zlib.crc32(np.ravel(array).view(np.uint8).data, value)
+    return value
 
 
 def save(
@@ -49,6 +59,7 @@ def save(
         "metadata": plain_metadata(metadata),
         "model": encode(model, arrays),
     }
+    manifest["checksum"] = checksum(manifest["model"], arrays)
     arrays["manifest"] = pack_json(manifest)
     size = sum(array.nbytes + _MAX_HEADER_BYTES for array in arrays.values())
     if size > MAX_MODEL_BYTES:
@@ -77,7 +88,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with _open_model(path) as (manifest, archive):
         # Read each array once, so that memory stays within the size that was checked.
-        return decode(manifest["model"], dict(archive))
+        arrays = {name: archive[name] for name in archive if name != "manifest"}
+        model = decode(manifest["model"], arrays)
+        if manifest["checksum"] != checksum(manifest["model"], arrays):
+            raise ValueError("its parts were changed after it was saved")
+        return model
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,0 +1,48 @@
+# Every target creates .venv and builds the extension in release mode. Needs Python 3.11+ and Rust.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYO3_PYTHON := $(BIN)/python
+export PATH := $(BIN):$(PATH)
+
+.PHONY: build demo test lint wheel check-wheel compare lock
+
+.venv/.locked: requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r requirements.lock
+	touch $@
+
+build: .venv/.locked
+	$(BIN)/maturin develop --release --locked --quiet
+
+demo: build
+	$(BIN)/hsm demo
+
+test: build
+	cargo test --locked --quiet
+	$(BIN)/pytest -q
+
+lint: .venv/.locked
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+
+# Zig links against an old glibc, so the wheel runs on any Linux since 2014.
+wheel: .venv/.locked
+	rm -rf dist
+	$(BIN)/maturin build --release --locked --sdist --out dist \
+		$(if $(filter Linux,$(shell uname)),--zig --compatibility manylinux2014)
+
+check-wheel: wheel
+	PYTHON=$(BIN)/python bash .ci/check-install dist/*.whl
+
+# Needs VLFeat (Debian: libvlfeat-dev), and DATA=the Scene-15 folder.
+compare: build
+	$(BIN)/python -m pip install --quiet -r benches/peers/requirements.txt
+	$(BIN)/python benches/peers/compare.py "$(DATA)" --write docs/performance.md
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml -o requirements.lock
