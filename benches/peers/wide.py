@@ -152,7 +152,7 @@ def _features(size, form):
         )
         search = GridSearchCV(spm(), {"linearsvc__C": [0.1, 1, 10]}, n_jobs=CORES)
         yield row(
-            "HSMClassifierCV, 15 candidates",
+            "HSMClassifierCV, 18 candidates",
             "GridSearchCV, 3 candidates",
             lambda: hsm_rs.HSMClassifierCV().fit(X, y),
             lambda: search.fit(flat, y),

@@ -98,11 +98,14 @@ def _tilings(boxes: np.ndarray) -> list[list[int]]:
 def region(R: Any, layout: Any, index: int, *, image: Any = None) -> Figure:
     """Draw one region's row of R on the layout, or over `image` (the paper's Figures 2, 6 and 7).
 
-    Regions that overlap go in separate panels. The region `index` is outlined in each.
+    Regions that overlap go in separate panels. The region `index` is outlined.
     """
     R = check_square(R)
     boxes, row = _boxes(layout, len(R)), R[check_count("index", index, 0, len(R) - 1)]
-    scale, tilings = _scale(np.delete(row, index)), _tilings(boxes)
+    others, tilings = np.delete(row, index), _tilings(boxes)
+    scale, colours = _scale(others), _COLOURS
+    if len(others) > 1 and 0 < others.min() < others.max():  # one sign needs only one hue
+        scale, colours = Normalize(others.min(), others.max()), colormaps["Reds"]
     figure, axes = _axes(len(tilings), (2.4 * len(tilings) + 1.4, 2.9))
     for ax, tiling in zip(axes, tilings, strict=True):
         _backdrop(ax, image)
@@ -111,12 +114,12 @@ def region(R: Any, layout: Any, index: int, *, image: Any = None) -> Figure:
             _outline(
                 ax,
                 boxes[q],
-                facecolor=_COLOURS(share),
+                facecolor=colours(share),
                 edgecolor="0.6",
                 alpha=1 if image is None else 0.6,
             )
             if len(tiling) <= 25:
-                ink = "white" if abs(share - 0.5) > 0.3 else "black"
+                ink = "white" if sum(colours(share)[:3]) < 1.6 else "black"
                 ax.text(
                     *(boxes[q, :2] + boxes[q, 2:]) / 2,
                     f"{row[q]:.2f}",
@@ -125,12 +128,13 @@ def region(R: Any, layout: Any, index: int, *, image: Any = None) -> Figure:
                     size=8,
                     color=ink,
                 )
-        _outline(ax, boxes[index], fill=False, edgecolor="black", linewidth=2, linestyle="--")
+        if index in tiling:
+            _outline(ax, boxes[index], fill=False, edgecolor="black", linewidth=3)
         ax.set_title(
             f"region {tiling[0]}" if len(tiling) == 1 else f"regions {tiling[0]} to {tiling[-1]}",
             size=10,
         )
-    figure.colorbar(ScalarMappable(scale, _COLOURS), ax=axes, shrink=0.8)
+    figure.colorbar(ScalarMappable(scale, colours), ax=axes, shrink=0.8)
     figure.suptitle(f"R between region {index} and the others")
     return figure
 
@@ -168,6 +172,8 @@ def gamma_curve(model: Any, *, ax: Any = None) -> Figure:
     ax.axhline(scores[0], color="0.4", linestyle="--", label="SPM (R = I)")
     metric = "mean average precision" if model.multilabel_ else "accuracy"
     ax.set(xscale="log", xlabel="gamma", ylabel=f"cross-validated {metric} (%)")
+    ax.set_xticks(model.gammas_[order], [f"{gamma:.3g}" for gamma in model.gammas_[order]])
+    ax.minorticks_off()
     ax.legend()
     return ax.figure
 

@@ -73,4 +73,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, MemoryError, ImportError) as error:
         say(f"error: {_explain(error)}")
         return 1
+    except Exception as error:
+        if not type(error).__module__.startswith("distributed"):
+            raise
+        say(f"error: the cluster failed: {error}")
+        return 1
     return 0

@@ -1,7 +1,6 @@
 """Reading what the user points a command at. Images are a `FeatureSet` that has no X yet."""
 
 import hashlib
-import os
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -89,11 +88,8 @@ def read_source(args: Namespace, name: str, *, need_labels: bool) -> FeatureSet:
 
 
 def fingerprints(paths: Sequence[Path]) -> list[str]:
-    """Return a mark for each file that survives moving it, and does not give its name away."""
-    return [
-        hashlib.sha256(os.fsencode(f"{path.name} {path.stat().st_size}")).hexdigest()[:12]
-        for path in paths
-    ]
+    """Return a mark of each file's content, which survives renaming it."""
+    return [hashlib.sha256(path.read_bytes()).hexdigest()[:12] for path in paths]
 
 
 def describe(data: FeatureSet) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from hsm_rs.svm.stores import Expansion, GramStore, Store, build_store
 from hsm_rs.svm.training import Centring, Settings, descend
 
 #: The automatic grids, as multiples of the automatic gamma and C.
-_GAMMAS = (2.0, 1.0, 0.5, 0.25)
+_GAMMAS = (4.0, 2.0, 1.0, 0.5, 0.25)
 _CS = (0.1, 1.0, 10.0)
 
 
@@ -55,7 +55,7 @@ class HSMClassifierCV(BaseHSMClassifier):
 
     Parameters
     ----------
-    gammas : list of float, or "auto" for 2, 1, 1/2 and 1/4 times the automatic gamma
+    gammas : list of float, or "auto" for 4, 2, 1, 1/2 and 1/4 times the automatic gamma
         An empty list leaves R = I alone.
     Cs : list of float, or "auto" for 0.1, 1 and 10 times the automatic C
     cv : int, scikit-learn splitter, or list of (train, test) rows
@@ -80,7 +80,7 @@ class HSMClassifierCV(BaseHSMClassifier):
     >>> y = np.arange(40) % 2
     >>> X[y == 1, :, 0] += 1
     >>> HSMClassifierCV(cv=4).fit(X, y).cv_scores_.shape
-    (5, 3, 4)
+    (6, 3, 4)
     """
 
     gammas: Sequence[float] | str = "auto"

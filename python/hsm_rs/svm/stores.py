@@ -31,7 +31,7 @@ def weighted_sums(run: _core.Job, x: Regions, v: ValueMap, coefficients: np.ndar
 
 
 def mix(R: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """Multiply the regions of `sums` by R, or each class's by its own, in place if shapes allow."""
+    """Multiply the regions of `sums` by R, or each class's by its own. `sums` is used up."""
     R = R.astype(np.float32)
     if R.ndim == 2 and np.array_equal(R, np.eye(len(R))):
         return sums
