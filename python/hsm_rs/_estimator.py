@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -56,8 +56,17 @@ class RegionEstimator(Estimator):
         signed = self._accepts_negatives()
         return check_regions(X, signed=signed, like=like, n_jobs=self.n_jobs, **options)
 
+
+class StatelessTransformer(TransformerMixin, RegionEstimator):
+    """Learns nothing, so it also works without `fit`, and keeps the input's precision."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
     def _check_stateless_input(self, X: Any) -> Regions:
-        """Validate for a transformer that learns nothing, and so also works without `fit`."""
         if hasattr(self, "region_shape_"):
             return self._check_input(X, keep_precision=True)
         return check_regions(

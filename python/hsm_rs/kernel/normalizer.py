@@ -4,12 +4,10 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
 
 from hsm_rs import _core
 from hsm_rs._checks import check_choice, check_number
-from hsm_rs._estimator import RegionEstimator
+from hsm_rs._estimator import StatelessTransformer
 from hsm_rs._regions import Regions
 from hsm_rs._runtime import job, require_memory
 
@@ -37,7 +35,7 @@ def normalised(run: _core.Job, x: Regions, power: float, norm: str | None) -> Re
 
 
 @dataclass(eq=False, repr=False)
-class RegionNormalizer(TransformerMixin, RegionEstimator):
+class RegionNormalizer(StatelessTransformer):
     """Raise each value to a power, keeping its sign, then give each region a unit norm.
 
     It learns nothing, and keeps the form and precision of its input. An empty region stays zero.
@@ -61,12 +59,6 @@ class RegionNormalizer(TransformerMixin, RegionEstimator):
     _: KW_ONLY
     n_regions: int | None = None
     n_jobs: int | None = -1
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the arguments, and remember the shape of X."""

@@ -5,12 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
 
 from hsm_rs import _core
 from hsm_rs._checks import check_number
-from hsm_rs._estimator import RegionEstimator
+from hsm_rs._estimator import StatelessTransformer
 from hsm_rs._regions import Regions, check_regions
 from hsm_rs._runtime import batches, job, zeros
 from hsm_rs.kernel.exact import region_kernels
@@ -62,7 +60,7 @@ def _select(name: str, chosen: Any, count: int) -> np.ndarray:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SelfSimilarity(TransformerMixin, RegionEstimator):
+class SelfSimilarity(StatelessTransformer):
     """Keep some regions, and append the inner products between some, for a linear kernel.
 
     The defaults give the HSM paper's HSF. SSH compares a D x D grid, with the diagonal, normalised
@@ -99,12 +97,6 @@ class SelfSimilarity(TransformerMixin, RegionEstimator):
     norm: str | None = None
     n_regions: int | None = None
     n_jobs: int | None = -1
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the arguments, and remember the shape of X."""
