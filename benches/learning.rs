@@ -46,6 +46,19 @@ fn exact(c: &mut Criterion) {
     }
 }
 
+/// Throughput is in non-zeros times images met, over one triangle.
+fn expanded(c: &mut Criterion) {
+    const N: usize = 1536;
+    let (ctx, (x, r), mut out) = (Context::new(0).unwrap(), histograms(N), vec![0.0; N * N]);
+    let mut group = c.benchmark_group("expanded Gram");
+    group.throughput(Throughput::Elements((x.nonzeros() * (N + 64) / 2) as u64));
+    for (name, map) in [("linear", ValueMap::Identity), ("table of 2", powers(2))] {
+        group.bench_function(name, |b| {
+            b.iter(|| kernel::expanded_gram(&ctx, (&map, &map), &r, &x.sparse(), &mut out))
+        });
+    }
+}
+
 fn maps(c: &mut Criterion) {
     let (ctx, (x, r)) = (Context::new(0).unwrap(), histograms(300));
     let groups: Vec<u32> = (0..300).map(|i| i % CLASSES as u32).collect();
@@ -153,6 +166,6 @@ fn solvers(c: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
-    targets = exact, maps, solvers
+    targets = exact, expanded, maps, solvers
 }
 criterion_main!(benches);

@@ -1,6 +1,6 @@
 """The path that all encoders share: sample, learn a codebook, code, pool, combine, normalise."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -14,24 +14,15 @@ from hsm_rs import _core
 from hsm_rs._checks import check_choice, check_count, check_number, is_auto, real_array
 from hsm_rs._cluster import map_shards, shards
 from hsm_rs._estimator import Estimator
-from hsm_rs._runtime import (
-    job,
-    map_in_threads,
-    progress_bar,
-    reporting_job,
-    require_memory,
-    thread_count,
-    zeros,
-)
+from hsm_rs._runtime import job, progress_bar, reporting_job, require_memory, thread_count, zeros
 from hsm_rs.encoding import codebooks
 from hsm_rs.encoding.descriptors import HOG, DenseSIFT, Descriptor
-from hsm_rs.encoding.inputs import check_pair, check_sequence, naming, portable
+from hsm_rs.encoding.inputs import check_pair, check_sequence, for_each_image, portable
 from hsm_rs.encoding.layout import Layout
+from hsm_rs.encoding.sampling import sample_descriptors
 from hsm_rs.features import RegionFeatures
 from hsm_rs.kernel.normalizer import check_normalisation
 
-#: The sample of descriptors is spread over about this many images.
-_SAMPLED_IMAGES = 500
 #: Images in a task for a cluster: what a lost worker loses.
 _SHARD = 256
 
@@ -92,70 +83,22 @@ class Encoder(TransformerMixin, Estimator):
         check_choice("descriptor, if not a DenseSIFT or HOG,", self.descriptor, named)
         return named[self.descriptor]
 
-    def _each(
-        self, work: Callable[[Any, int], Any], images: Sequence[Any], indices: Any, first: int = 0
-    ) -> Iterator[Any]:
-        """Yield `work(image, index)` in order, one image a task."""
-
-        def named(index: int) -> Any:
-            image = images[index]
-            with naming(image, first + index):
-                return work(image, index)
-
-        threads = min(thread_count(self.n_jobs), len(indices))
-        return map_in_threads(named, indices, threads) if threads > 1 else map(named, indices)
-
-    def _sample(self, images: Sequence[Any], seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return up to `max_samples` positions and descriptors, shuffled."""
-        descriptor, wanted = self._descriptor(), check_count("max_samples", self.max_samples)
-        quota = -(-wanted // min(len(images), _SAMPLED_IMAGES))
-
-        def draw(image: Any, index: int) -> tuple[np.ndarray, np.ndarray]:
-            if descriptor is None:
-                positions, values = check_pair(image, None)
-            else:
-                positions, values = descriptor._extract(
-                    None, descriptor._planes(image, self.max_size)
-                )
-            rows = np.random.default_rng([seed, index]).permutation(len(values))[:quota]
-            return positions[rows], values[rows]
-
-        random, parts, total = np.random.default_rng(seed), [], 0
-        with progress_bar("Sampling", self.verbose, total=wanted) as bar:
-            for part in self._each(draw, images, random.permutation(len(images)).tolist()):
-                parts += [part] if len(part[0]) else []
-                total += len(part[0])
-                bar.update(len(part[0]))
-                if total >= wanted:
-                    break
-        if total < check_count("n_words", self.n_words):
-            raise ValueError(
-                f"The images and max_samples give {total} descriptors, but n_words={self.n_words} "
-                f"needs at least {self.n_words}. Lower n_words, or add images."
-            )
-        if len(lengths := {values.shape[1] for _, values in parts}) > 1:
-            raise ValueError(f"The images' descriptors differ in length: {sorted(lengths)}.")
-        order = random.permutation(total)
-        return np.vstack([part[0] for part in parts])[order], np.vstack(
-            [part[1] for part in parts]
-        )[order]
+    def _describe(self, image: Any) -> tuple[np.ndarray, np.ndarray]:
+        if (descriptor := self._descriptor()) is None:
+            return check_pair(image, None)
+        return descriptor._extract(None, descriptor._planes(image, self.max_size))
 
     def _component_count(self, length: int) -> int | None:
         if is_auto(self.n_components):
             return self._COMPONENTS if isinstance(self._descriptor(), DenseSIFT) else None
-        return (
-            None
-            if self.n_components is None
-            else check_count("n_components", self.n_components, most=length)
-        )
+        if self.n_components is None:
+            return None
+        return check_count("n_components", self.n_components, most=length)
 
     def _projection(self) -> tuple[Any, ...]:
         pca = None if self.components_ is None else (self.mean_, self.components_)
-        return (
-            self.n_descriptor_values_,
-            pca,
-            check_number("coordinates", self.coordinates, zero=True),
-        )
+        coordinates = check_number("coordinates", self.coordinates, zero=True)
+        return self.n_descriptor_values_, pca, coordinates
 
     def fit(self, images: Any, y: Any = None) -> Self:
         """Learn the projection and the codebook from a sample of the descriptors of `images`."""
@@ -178,38 +121,40 @@ class Encoder(TransformerMixin, Estimator):
         return self
 
     def _fit_sample(self, images: Sequence[Any]) -> None:
-        if not len(images):
-            raise ValueError("images is empty.")
-        check_count("max_iter", self.max_iter)
+        n_words, wanted, _ = (
+            check_count(name, getattr(self, name))
+            for name in ("n_words", "max_samples", "max_iter")
+        )
         seed = int(check_random_state(self.random_state).randint(2**31))
-        positions, values = self._sample(images, seed)
+        positions, values = sample_descriptors(
+            images, self._describe, wanted, seed, self.n_jobs, self.verbose
+        )
+        if len(values) < n_words:
+            raise ValueError(
+                f"The images and max_samples give {len(values)} descriptors, but n_words={n_words} "
+                f"needs at least {n_words}. Lower n_words, or add images."
+            )
         self.n_descriptor_values_ = values.shape[1]
         if (count := self._component_count(values.shape[1])) is not None:
             whiten = check_number("whiten", self.whiten, zero=True)
             self.mean_, self.components_ = codebooks.pca(values, count, min(whiten, 1))
-        points = np.empty(
-            (len(values), (count or values.shape[1]) + 2 * bool(self.coordinates)), np.float32
-        )
+        length = (count or values.shape[1]) + 2 * bool(self.coordinates)
+        points = np.empty((len(values), length), np.float32)
         _core.project(self._projection(), positions, values, points)
         with reporting_job(self.n_jobs, "Codebook", self.verbose) as run:
             self._learn(run, points, np.random.default_rng([seed, len(images)]))
 
     def _encoder(self) -> _core.Encoder:
-        boxes, how = (
-            self.layout_.boxes.astype(np.float32),
-            check_normalisation(self.power, self.norm),
-        )
+        boxes = self.layout_.boxes.astype(np.float32)
+        how = check_normalisation(self.power, self.norm)
         mirror = check_number("mirror", self.mirror, zero=True)
         if mirror > 1 or (mirror and self._descriptor() is None):
             raise ValueError("mirror must be at most 1, and 0 for precomputed descriptors.")
         finish = bool(getattr(self, "normalize_words", False)), mirror
         # Each thread pools into its own cells, of which there can be more than regions.
         cells = min(len(np.unique(boxes[:, ::2])) * len(np.unique(boxes[:, 1::2])), 2 ** len(boxes))
-        require_memory(
-            8 * self._width() * cells * thread_count(self.n_jobs),
-            "Pooling",
-            "Use fewer regions or words.",
-        )
+        size = 8 * self._width() * cells * thread_count(self.n_jobs)
+        require_memory(size, "Pooling", "Use fewer regions or words.")
         return _core.Encoder(job(self.n_jobs), self._projection(), self._code(), boxes, how, finish)
 
     def _width(self) -> int:
@@ -231,27 +176,14 @@ class Encoder(TransformerMixin, Estimator):
                 columns = np.flatnonzero(row != 0)
                 return columns.astype(np.int32), row.ravel()[columns]
 
-        return self._each(encode, images, range(len(images)), first)
+        return for_each_image(encode, images, range(len(images)), self.n_jobs, first)
 
     def _transform_shard(self, images: Sequence[Any], first: int, verbose: bool | int) -> Any:
         shape = (len(images), len(self.layout_), self._width())
         out = None if self.sparse_output else _dense_output(shape)
-        rows = list(
-            progress_bar(
-                "Encoding", verbose, iterable=self._rows(images, first, out), total=len(images)
-            )
-        )
-        if out is not None:
-            return out
-        starts = np.cumsum([0, *(len(columns) for columns, _ in rows)])
-        index = np.int32 if starts[-1] < 2**31 else np.int64
-        values, columns = np.empty(starts[-1], np.float32), np.empty(starts[-1], index)
-        while rows:  # each row is freed as it is copied
-            span = slice(starts[len(rows) - 1], starts[len(rows)])
-            columns[span], values[span] = rows.pop()
-        return sparse.csr_array(
-            (values, columns, starts.astype(index)), (shape[0], shape[1] * shape[2])
-        )
+        work = self._rows(images, first, out)
+        rows = list(progress_bar("Encoding", verbose, iterable=work, total=len(images)))
+        return _stack_sparse(rows, shape[1] * shape[2]) if out is None else out
 
     def transform(self, images: Any) -> np.ndarray | RegionFeatures:
         """Return float32 features of shape (n, N, d), as RegionFeatures if `sparse_output`."""
@@ -277,9 +209,16 @@ class Encoder(TransformerMixin, Estimator):
 
 
 def _dense_output(shape: tuple[int, int, int]) -> np.ndarray:
-    return zeros(
-        shape,
-        np.float32,
-        "The features",
-        "Transform fewer images at a time, or use sparse_output=True.",
-    )
+    remedy = "Transform fewer images at a time, or use sparse_output=True."
+    return zeros(shape, np.float32, "The features", remedy)
+
+
+def _stack_sparse(rows: list[tuple[np.ndarray, np.ndarray]], width: int) -> sparse.csr_array:
+    """Build a CSR matrix from (columns, values), freeing each row as it is copied."""
+    starts = np.cumsum([0, *(len(columns) for columns, _ in rows)])
+    index = np.int32 if starts[-1] < 2**31 else np.int64
+    values, columns = np.empty(starts[-1], np.float32), np.empty(starts[-1], index)
+    while rows:
+        span = slice(starts[len(rows) - 1], starts[len(rows)])
+        columns[span], values[span] = rows.pop()
+    return sparse.csr_array((values, columns, starts.astype(index)), (len(starts) - 1, width))

@@ -1,14 +1,14 @@
 """What encoders take: a sequence of images, or of (positions, descriptors) pairs."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from hsm_rs._checks import real_array
 from hsm_rs._regions import FLOAT32_RANGE
+from hsm_rs._runtime import map_in_threads, thread_count
 
 
 def check_sequence(images: Any) -> Sequence[Any]:
@@ -25,16 +25,31 @@ def check_sequence(images: Any) -> Sequence[Any]:
     return images
 
 
-@contextmanager
-def naming(image: Any, index: int) -> Iterator[None]:
-    """Say which image a ValueError is about."""
-    try:
-        yield
-    except ValueError as error:
-        name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"images[{index}]"
-        if name in str(error):
-            raise
-        raise ValueError(f"{name}: {error}") from None
+def for_each_image(
+    work: Callable[[Any, int], Any],
+    images: Sequence[Any],
+    indices: Sequence[int],
+    n_jobs: int | None,
+    first: int = 0,
+) -> Iterator[Any]:
+    """Yield `work(image, index)` in order, one image a task. A ValueError names its image.
+
+    `first` is the place of `images` in the user's list.
+    """
+
+    def named(index: int) -> Any:
+        image = images[index]
+        try:
+            return work(image, index)
+        except ValueError as error:
+            is_path = isinstance(image, str | os.PathLike)
+            name = os.fspath(image) if is_path else f"images[{first + index}]"
+            if name in str(error):
+                raise
+            raise ValueError(f"{name}: {error}") from None
+
+    threads = min(thread_count(n_jobs), len(indices))
+    return map_in_threads(named, indices, threads) if threads > 1 else map(named, indices)
 
 
 def check_pair(item: Any, length: int | None) -> tuple[np.ndarray, np.ndarray]:

@@ -117,27 +117,20 @@ class HSMClassifierCV(BaseHSMClassifier):
         gammas: np.ndarray,
     ) -> Iterator[Store]:
         """Yield the store for each gamma. All span every image, so they score the held-out too."""
-        is_gram, slope = isinstance(spm, GramStore), None
+        kind, slope = "gram" if isinstance(spm, GramStore) else "stream", None
+        linear = isinstance(spm, GramStore) and self.relationship_penalty == "l2"
+        unit, off_diagonal = np.abs(A).max() or 1.0, np.diag(A.diagonal()) - A
         for gamma in gammas:
             if gamma == np.inf:
                 yield spm
-            elif (
-                isinstance(spm, GramStore)
-                and self.relationship_penalty == "l2"
-                and unconstrained(A, gamma) is not None
-            ):
-                unit = np.abs(A).max() or 1.0
-                if slope is None:
-                    slope = GramStore.build(
-                        run, x, expansion, (np.diag(A.diagonal()) - A) / unit
-                    ).matrix
-                matrix = slope * np.float32(unit / (2 * gamma))
+            elif linear and unconstrained(A, gamma) is not None:
+                assert isinstance(spm, GramStore)
+                slope = slope or GramStore.build(run, x, expansion, off_diagonal / unit)
+                matrix = slope.matrix * np.float32(unit / (2 * gamma))
                 matrix += spm.matrix
                 yield replace(spm, matrix=matrix)
             else:
-                yield build_store(
-                    run, "gram" if is_gram else "stream", x, expansion, self._relate(A, gamma)
-                )
+                yield build_store(run, kind, x, expansion, self._relate(A, gamma))
 
     def _search(
         self,
@@ -151,15 +144,11 @@ class HSMClassifierCV(BaseHSMClassifier):
         """Return the quality of each (gamma, C, fold)."""
         run, folds = job(self.n_jobs), self._folds(targets, settings.seed)
         shape = (len(grids[0]) + 1, len(grids[1]), len(folds))
-        kind = self._store_kind(
-            x, expansion, np.ones((x.shape[1],) * 2), len(targets.classes) * shape[0] * shape[1]
-        )
-        if (
-            self.store == "auto"
-            and expansion.u is not None
-            and 17 * len(x) ** 2 > available_memory()
-        ):
-            kind = "stream"  # the search holds up to four Gram matrices
+        n_problems = len(targets.classes) * shape[0] * shape[1]
+        kind = self._store_kind(x, expansion, np.ones((x.shape[1],) * 2), n_problems)
+        crowded = 17 * len(x) ** 2 > available_memory()  # the search holds up to four Gram matrices
+        if crowded and self.store == "auto" and self.solver != "exact":
+            kind = "stream"
         rough = replace(settings, tol=max(settings.tol, 0.01))
         spm, qualities = build_store(run, kind, x, expansion, np.eye(x.shape[1])), np.zeros(shape)
         for k, (train, test) in enumerate(progress_bar("Folds", self.verbose, iterable=folds)):
@@ -170,9 +159,8 @@ class HSMClassifierCV(BaseHSMClassifier):
             labels = self._labels(fold, per_class=False)
             A = affinity(x, phi, fold, per_class=False, centre=True, n_jobs=self.n_jobs)
             starts: dict[int, np.ndarray] = {}
-            for g, store in enumerate(
-                self._stores(run, x, expansion, spm, A, self._gammas(A, grids[0]))
-            ):
+            stores = self._stores(run, x, expansion, spm, A, self._gammas(A, grids[0]))
+            for g, store in enumerate(stores):
                 centring = Centring.of(run, store, fold.weights, settings.fit_intercept)
                 for c, C in enumerate(grids[1]):
                     warmed = replace(labels, start=starts.get(c))
@@ -180,9 +168,8 @@ class HSMClassifierCV(BaseHSMClassifier):
                     if not solution.diverged.any():
                         starts[c] = solution.dual
                         scores = store.scores(run, solution.coefficients)[:, test]
-                        qualities[g, c, k] = _quality(
-                            scores + solution.intercept[:, None], targets, test
-                        )
+                        scores += solution.intercept[:, None]
+                        qualities[g, c, k] = _quality(scores, targets, test)
         return qualities
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
