@@ -50,6 +50,16 @@ def scene_fit(scenes):
     yield from compare("dense", X.toarray(), Z.toarray(), lambda a: a.reshape(len(a), -1))
     yield from compare("sparse", X, Z, lambda a: a.matrix)
 
+    streamed = HSMClassifier(store="stream")
+    seconds = best(lambda: streamed.fit(X, y))
+    same = np.mean(streamed.predict(Z) == ours.predict(Z))
+    # At the optimum, the objective is half the sum of the dual variables.
+    gap = abs(np.abs(streamed.dual_coef_).sum() / np.abs(ours.dual_coef_).sum() - 1)
+    note = (
+        f"against the 16-bit Gram: {same:.2%} equal predictions, objective off by {gap:.0e}"
+    )
+    yield Row('The same fit with store="stream", in float32', "", seconds, None, note=note)
+
     def multicore():
         mapped = sparse.csr_matrix(AdditiveChi2Sampler().fit_transform(X.matrix), dtype=float)
         liblinearutil.train(

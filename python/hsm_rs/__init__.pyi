@@ -1,0 +1,32 @@
+from . import plot as plot
+from ._core import __version__ as __version__
+from .encoding.descriptors import HOG as HOG
+from .encoding.descriptors import DenseSIFT as DenseSIFT
+from .encoding.encoders import VLAD as VLAD
+from .encoding.encoders import BagOfWords as BagOfWords
+from .encoding.encoders import FisherVector as FisherVector
+from .encoding.encoders import SparseCoding as SparseCoding
+from .encoding.layout import Layout as Layout
+from .encoding.layout import pool_regions as pool_regions
+from .features import RegionFeatures as RegionFeatures
+from .index import HSMIndex as HSMIndex
+from .io.images import read_image as read_image
+from .io.model_file import load as load
+from .io.model_file import save as save
+from .kernel.affinity import affinity_matrix as affinity_matrix
+from .kernel.exact import explain_match as explain_match
+from .kernel.exact import hsm_kernel as hsm_kernel
+from .kernel.maps import AdditiveKernelMap as AdditiveKernelMap
+from .kernel.maps import HSMFeatureMap as HSMFeatureMap
+from .kernel.normalizer import RegionNormalizer as RegionNormalizer
+from .kernel.relationship import relationship_stability as relationship_stability
+from .kernel.sdp import learn_relationship as learn_relationship
+from .kernel.self_similarity import SelfSimilarity as SelfSimilarity
+from .kernel.self_similarity import self_similarity as self_similarity
+from .metrics import mean_average_precision as mean_average_precision
+from .metrics import mean_class_accuracy as mean_class_accuracy
+from .recipes import make_recipe as make_recipe
+from .svm.classifier import HSMClassifier as HSMClassifier
+from .svm.cross_validation import HSMClassifierCV as HSMClassifierCV
+
+__all__: list[str]
