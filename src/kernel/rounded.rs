@@ -1,8 +1,8 @@
 //! The sparse product in 16-bit integers, for maps of two components.
 //!
 //! That product is bound by reading the panel from cache. With both components in one 32-bit lane
-//! it reads half as much, and one instruction multiplies both. Rounding moves an entry of K by
-//! about 1e-5 of the diagonal, a thousandth of what a map so short is off by anyway.
+//! it reads half as much, and one instruction multiplies both. The rounding errors are near 1e-3 of
+//! a term and average out, far below what a map so short is off by anyway.
 
 use fearless_simd::{f32x16, i16x32, i32x16, prelude::*};
 
