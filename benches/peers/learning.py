@@ -55,9 +55,7 @@ def scene_fit(scenes):
     same = np.mean(streamed.predict(Z) == ours.predict(Z))
     # At the optimum, the objective is half the sum of the dual variables.
     gap = abs(np.abs(streamed.dual_coef_).sum() / np.abs(ours.dual_coef_).sum() - 1)
-    note = (
-        f"against the 16-bit Gram: {same:.2%} equal predictions, objective off by {gap:.0e}"
-    )
+    note = f"against the 16-bit Gram: {same:.2%} equal predictions, objective off by {gap:.0e}"
     yield Row('The same fit with store="stream", in float32', "", seconds, None, note=note)
 
     def multicore():
