@@ -1,11 +1,9 @@
 //! How a Gram product is stored and cut, so that each part stays in the right cache.
 
-use fearless_simd::dispatch;
-
 use super::Relationship;
 use super::block::{Chunking, Storage};
 use crate::Context;
-use crate::matrix::{Entries, Features};
+use crate::matrix::{Features, density};
 use crate::runtime::Real;
 
 /// Above this share of non-zeros the dense product beats the sparse one, or twice it the rounded.
@@ -17,17 +15,6 @@ const LINES: (usize, usize) = (128, 2048);
 const PACKED_BYTES: (usize, usize) = (4 << 20, 48 << 20);
 /// Each read of a region starts with a cache miss, so it should bring about this many non-zeros.
 const RUN: f64 = 128.0;
-
-/// The share of non-zeros, from a few rows.
-fn density(ctx: &Context, x: &Features) -> f64 {
-    let (rows, mut entries) = (x.rows().min(16), Entries::<f32>::default());
-    let counts = (0..rows).map(|i| {
-        let row = i * x.rows() / rows;
-        dispatch!(ctx.level(), simd => x.nonzeros(simd, row, 0..x.width(), &mut entries));
-        entries.values().iter().filter(|&&value| value != 0.0).count()
-    });
-    counts.sum::<usize>() as f64 / (rows * x.width()) as f64
-}
 
 /// The cut of the words that are packed first; the rest follow in ranges of the same length.
 pub(super) fn plan<T: Real>(

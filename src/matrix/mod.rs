@@ -4,4 +4,5 @@ mod features;
 mod summary;
 
 pub use features::{Entries, Features, MAX_REGIONS, Values};
+pub(crate) use summary::density;
 pub use summary::{Summary, summarise, value_histogram};

@@ -87,6 +87,17 @@ pub fn summarise(ctx: &Context, x: &Features) -> Result<Summary> {
     })
 }
 
+/// The share of non-zeros, from a few rows.
+pub(crate) fn density(ctx: &Context, x: &Features) -> f64 {
+    let (rows, mut entries) = (x.rows().min(16), Entries::<f32>::default());
+    let counts = (0..rows).map(|i| {
+        let row = i * x.rows() / rows;
+        dispatch!(ctx.level(), simd => x.nonzeros(simd, row, 0..x.width(), &mut entries));
+        entries.values().iter().filter(|&&value| value != 0.0).count()
+    });
+    counts.sum::<usize>() as f64 / (rows * x.width()) as f64
+}
+
 /// The weight of the positive values by size, with row i counted `weights[i]` times.
 ///
 /// Bin b is centred on the f32 whose bits are `b << (23 - bits)`, in units of `scale`: there are

@@ -1,45 +1,21 @@
-//! From dual coefficients to weights, and from weights to scores.
+//! From weights to scores.
 //!
 //! Weights have shape (N * d, components, classes), so a non-zero meets all classes in a few
 //! vector operations, and a score costs the same for any number of support vectors.
-
-use std::ops::Range;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use crate::error::{check_length, count_rows};
-use crate::kernel::{Expansion, ValueMap};
-use crate::linalg::{add_scaled, load};
-use crate::matrix::{Entries, Features};
+use crate::kernel::{Expansion, Reader, ValueMap};
+use crate::linalg::load;
+use crate::matrix::Features;
 use crate::runtime::Aligned;
 use crate::{Context, Result};
 
 const LANES: usize = 16;
 /// Weights in use at a time: half of a second-level cache.
-const CACHED_WEIGHTS: usize = 1 << 17;
-
-/// The non-zeros of one image in some columns, expanded.
-#[derive(Default)]
-struct Reader {
-    entries: Entries<f32>,
-    buffer: Vec<f32>,
-}
-
-impl Reader {
-    #[inline(always)]
-    fn read<S: Simd>(
-        &mut self,
-        simd: S,
-        x: &Features,
-        map: &ValueMap,
-        (row, bookmark): (usize, &mut u32),
-        columns: Range<usize>,
-    ) -> (&[u32], &[f32]) {
-        x.next_nonzeros(simd, row, columns, bookmark, &mut self.entries);
-        (self.entries.columns(), map.expand(simd, self.entries.values(), &mut self.buffer))
-    }
-}
+pub(super) const CACHED_WEIGHTS: usize = 1 << 17;
 
 /// The weights of some columns, in rows of `stride`, followed by at least `LANES` more values.
 /// Lanes past the last class hold anything, and go unread.
@@ -149,64 +125,4 @@ pub fn scores(
             .enumerate()
             .try_for_each_init(Default::default, score_block)
     })
-}
-
-/// Writes `out[.., c] = sum_i coefficients[i][c] v(x_i)`: the weights before R mixes them.
-pub fn weighted_sums(
-    ctx: &Context,
-    x: &Features,
-    v: &ValueMap,
-    coefficients: &[f32],
-    out: &mut [f32],
-) -> Result<()> {
-    let components = v.components();
-    let classes = count_rows("the output", out.len(), x.width() * components)?;
-    check_length("the coefficients", coefficients.len(), x.rows() * classes)?;
-    let stride = classes.max(1).next_multiple_of(LANES);
-    let threads = ctx.pool().current_num_threads();
-    let step = CACHED_WEIGHTS.div_ceil(stride * components).min(x.width().div_ceil(threads));
-    ctx.run(x.width().div_ceil(step), || {
-        let parts = out.par_chunks_mut(step * components * classes.max(1)).enumerate();
-        let buffers = || (Reader::default(), vec![0; x.rows()]);
-parts.try_for_each_init(buffers, |(reader, bookmarks), (part, out)| {
-            let columns = part * step..x.width().min((part + 1) * step);
-            let mut sums = Aligned::zeros(columns.len() * components * stride);
-            let mut padded = Aligned::zeros(stride);
-            for (row, coefficients) in coefficients.chunks_exact(classes).enumerate() {
-                if coefficients.iter().all(|&coefficient| coefficient == 0.0) {
-                    continue;
-                }
-                padded[..classes].copy_from_slice(coefficients);
-                dispatch!(ctx.level(), simd => {
-                    let entries = reader.read(simd, x, v, (row, &mut bookmarks[row]), columns.clone());
-                    specialise!(stride in [16] => specialise!(components in [1, 2] => {
-                        add_outer(simd, entries, columns.start, components, &padded[..stride], &mut sums)
-                    }))
-                });
-                ctx.check()?;
-            }
-            for (out, sums) in out.chunks_exact_mut(classes).zip(sums.chunks_exact(stride)) {
-                out.copy_from_slice(&sums[..classes]);
-            }
-            ctx.advance(1)
-        })
-    })
-}
-
-#[inline(always)]
-fn add_outer<S: Simd>(
-    simd: S,
-    (columns, v): (&[u32], &[f32]),
-    first_column: usize,
-    components: usize,
-    coefficients: &[f32],
-    sums: &mut [f32],
-) {
-    let len = components * coefficients.len();
-    for (&column, v) in columns.iter().zip(v.chunks_exact(components)) {
-        let sums = &mut sums[(column as usize - first_column) * len..][..len];
-        for (sums, &v) in sums.chunks_exact_mut(coefficients.len()).zip(v) {
-            add_scaled(simd, sums, v, coefficients);
-        }
-    }
 }

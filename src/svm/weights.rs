@@ -1,0 +1,147 @@
+//! From dual coefficients to weights: `w_c = sum_i a_ic v(x_i)`.
+//!
+//! The coefficients of a class nearly cancel. With rows in order of class, a running sum grows far
+//! beyond the result before it shrinks, and f32 would lose the result. So only short runs of rows
+//! are summed in f32, and the runs are added up in f64.
+
+use std::ops::Range;
+
+use fearless_simd::{dispatch, prelude::*};
+use rayon::prelude::*;
+
+use super::predict::CACHED_WEIGHTS;
+use crate::error::{check_length, count_rows};
+use crate::kernel::{Expansion, Reader, ValueMap};
+use crate::linalg::add_scaled;
+use crate::matrix::{Features, density};
+use crate::runtime::Aligned;
+use crate::{Context, Result};
+
+const LANES: usize = 16;
+/// A run has as many rows as give the average column this many terms.
+const TERMS_IN_A_RUN: f64 = 32.0;
+
+/// What the tasks of one call share.
+struct Summation<'a> {
+    x: &'a Features<'a>,
+    v: &'a ValueMap,
+    coefficients: &'a [f32],
+    classes: usize,
+    /// `classes`, rounded up to whole vectors.
+    stride: usize,
+}
+
+/// One task's buffers.
+#[derive(Default)]
+struct Scratch {
+    reader: Reader,
+    bookmarks: Vec<u32>,
+    /// One row's coefficients, padded to the stride.
+    padded: Aligned<f32>,
+    run: Aligned<f32>,
+    totals: Aligned<f64>,
+}
+
+impl Summation<'_> {
+    /// Adds `rows` to the run's sums.
+    #[inline(always)]
+    fn add_rows<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        columns: &Range<usize>,
+        scratch: &mut Scratch,
+    ) {
+        let Scratch { reader, bookmarks, padded, run, .. } = scratch;
+        let (stride, components) = (self.stride, self.v.components());
+        let padded = padded.scratch(stride);
+        for row in rows {
+            let coefficients = &self.coefficients[row * self.classes..][..self.classes];
+            if coefficients.iter().all(|&coefficient| coefficient == 0.0) {
+                continue;
+            }
+            padded[..self.classes].copy_from_slice(coefficients);
+            let place = (row, &mut bookmarks[row]);
+            let entries = reader.read(simd, self.x, self.v, place, columns.clone());
+            specialise!(stride in [16] => specialise!(components in [1, 2] => {
+                add_outer(simd, entries, columns.start, components, &padded[..stride], run)
+            }))
+        }
+    }
+
+    /// Writes the sums of `columns` over all rows to `out`.
+    fn sum(
+        &self,
+        ctx: &Context,
+        rows_in_a_run: usize,
+        columns: Range<usize>,
+        scratch: &mut Scratch,
+        out: &mut [f32],
+    ) -> Result<()> {
+        let (rows, len) = (self.x.rows(), columns.len() * self.v.components() * self.stride);
+        scratch.bookmarks.resize(rows, 0);
+        scratch.run.scratch(len);
+        scratch.totals.scratch(len).fill(0.0);
+        for first in (0..rows).step_by(rows_in_a_run) {
+            let run = first..rows.min(first + rows_in_a_run);
+            dispatch!(ctx.level(), simd => self.add_rows(simd, run, &columns, scratch));
+            dispatch!(ctx.level(), _ => drain(&mut scratch.run[..len], &mut scratch.totals));
+            ctx.check()?;
+        }
+        let totals = scratch.totals.chunks_exact(self.stride);
+        for (out, totals) in out.chunks_exact_mut(self.classes).zip(totals) {
+            out.iter_mut().zip(totals).for_each(|(out, &total)| *out = total as f32);
+        }
+        ctx.advance(1)
+    }
+}
+
+#[inline(always)]
+fn drain(run: &mut [f32], totals: &mut [f64]) {
+    for (sum, total) in run.iter_mut().zip(totals) {
+        *total += f64::from(std::mem::take(sum));
+    }
+}
+
+#[inline(always)]
+fn add_outer<S: Simd>(
+    simd: S,
+    (columns, v): (&[u32], &[f32]),
+    first_column: usize,
+    components: usize,
+    coefficients: &[f32],
+    sums: &mut [f32],
+) {
+    let len = components * coefficients.len();
+    for (&column, v) in columns.iter().zip(v.chunks_exact(components)) {
+        let sums = &mut sums[(column as usize - first_column) * len..][..len];
+        for (sums, &v) in sums.chunks_exact_mut(coefficients.len()).zip(v) {
+            add_scaled(simd, sums, v, coefficients);
+        }
+    }
+}
+
+/// Writes `out[.., c] = sum_i coefficients[i][c] v(x_i)`: the weights before R mixes them.
+pub fn weighted_sums(
+    ctx: &Context,
+    x: &Features,
+    v: &ValueMap,
+    coefficients: &[f32],
+    out: &mut [f32],
+) -> Result<()> {
+    let components = v.components();
+    let classes = count_rows("the output", out.len(), x.width() * components)?;
+    check_length("the coefficients", coefficients.len(), x.rows() * classes)?;
+    let stride = classes.max(1).next_multiple_of(LANES);
+    let summation = Summation { x, v, coefficients, classes, stride };
+    let rows_in_a_run = (TERMS_IN_A_RUN / density(ctx, x).max(1e-3)) as usize;
+    let threads = ctx.pool().current_num_threads();
+    let step = CACHED_WEIGHTS.div_ceil(stride * components).min(x.width().div_ceil(threads));
+    ctx.run(x.width().div_ceil(step), || {
+        let parts = out.par_chunks_mut(step * components * classes.max(1)).enumerate();
+        parts.try_for_each_init(Scratch::default, |scratch, (part, out)| {
+            let columns = part * step..x.width().min((part + 1) * step);
+            summation.sum(ctx, rows_in_a_run, columns, scratch, out)
+        })
+    })
+}
