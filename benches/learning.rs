@@ -8,7 +8,7 @@ use std::time::Duration;
 use common::{Sample, powers, random, relationship};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use hsm_rs::Context;
-use hsm_rs::kernel::{self, Kernel, PairWeights, Relationship, ValueMap};
+use hsm_rs::kernel::{self, Function, Kernel, PairWeights, Precision, Relationship, ValueMap};
 use hsm_rs::svm::{self, GramStore, Loss, Problem, Settings, StreamStore};
 
 const REGIONS: usize = 31;
@@ -52,9 +52,18 @@ fn expanded(c: &mut Criterion) {
     let (ctx, (x, r), mut out) = (Context::new(0).unwrap(), histograms(N), vec![0.0; N * N]);
     let mut group = c.benchmark_group("expanded Gram");
     group.throughput(Throughput::Elements((x.nonzeros() * (N + 64) / 2) as u64));
-    for (name, map) in [("linear", ValueMap::Identity), ("table of 2", powers(2))] {
+    for (name, map) in [("linear", ValueMap::from(Function::Identity)), ("table of 2", powers(2))] {
         group.bench_function(name, |b| {
-            b.iter(|| kernel::expanded_gram(&ctx, (&map, &map), &r, &x.sparse(), &mut out))
+            b.iter(|| {
+                kernel::expanded_gram(
+                    &ctx,
+                    (&map, &map),
+                    &r,
+                    &x.sparse(),
+                    Precision::Rounded,
+                    &mut out,
+                )
+            })
         });
     }
 }
@@ -67,8 +76,8 @@ fn maps(c: &mut Criterion) {
     group.throughput(Throughput::Elements(x.nonzeros() as u64));
     // Fitted and Fourier maps are both tables; they differ in their number of components.
     for (name, map, components) in [
-        ("linear", ValueMap::Identity, 1),
-        ("root", ValueMap::SquareRoot, 1),
+        ("linear", ValueMap::from(Function::Identity), 1),
+        ("root", ValueMap::from(Function::SquareRoot), 1),
         ("table of 2", powers(2), 2),
         ("table of 3", powers(3), 3),
     ] {
@@ -126,7 +135,7 @@ fn solvers(c: &mut Criterion) {
     };
     let problems =
         |diagonal| labels.iter().map(move |positive| Problem { positive, diagonal, ..template });
-    let (two, four, linear) = (powers(2), powers(4), ValueMap::Identity);
+    let (two, four, linear) = (powers(2), powers(4), ValueMap::from(Function::Identity));
     // Algorithm 3 has two different sides; its three components are padded to four.
     let other = common::scaled_powers(4, 1.1);
 
@@ -138,17 +147,24 @@ fn solvers(c: &mut Criterion) {
     let by_gram = |problems: &[Problem], fill: &dyn Fn(&mut [f32]) -> hsm_rs::Result<()>| {
         let mut gram = vec![0.0; N * N];
         fill(&mut gram)?;
-        svm::descend(&ctx, &GramStore::new(&gram, N)?, problems, settings)
+        svm::descend(&ctx, &GramStore::new(&gram, N)?, problems, settings, &[])
     };
     for ((name, maps), diagonal) in solvers.into_iter().zip(&diagonals) {
         let problems: Vec<_> = problems(diagonal).collect();
         group.bench_function(format!("{name}, stream"), |b| {
-            b.iter(|| svm::descend(&ctx, &stream(maps), &problems, settings))
+            b.iter(|| svm::descend(&ctx, &stream(maps), &problems, settings, &[]))
         });
         group.bench_function(format!("{name}, gram"), |b| {
             b.iter(|| {
                 by_gram(&problems, &|out| {
-                    kernel::expanded_gram(&ctx, maps, &shared[0], &x.sparse(), out)
+                    kernel::expanded_gram(
+                        &ctx,
+                        maps,
+                        &shared[0],
+                        &x.sparse(),
+                        Precision::Rounded,
+                        out,
+                    )
                 })
             })
         });

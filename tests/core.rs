@@ -5,11 +5,15 @@ mod common;
 use common::{Sample, powers, random, relationship};
 use hsm_rs::codebook::{Neighbour, Words};
 use hsm_rs::descriptor::{DenseSift, Descriptor, Image};
-use hsm_rs::kernel::{Kernel, Relationship, exact_gram, expanded_gram};
+use hsm_rs::kernel::{
+    Function, Kernel, Precision, Relationship, ValueMap, exact_gram, expanded_gram,
+};
 use hsm_rs::linalg::Packed;
 use hsm_rs::matrix::{Features, summarise};
 use hsm_rs::runtime::available_levels;
-use hsm_rs::svm::{GramStore, Loss, Outcome, Problem, Settings, StreamStore, descend};
+use hsm_rs::svm::{
+    GramStore, Loss, Outcome, Problem, Settings, StreamStore, descend, weighted_sums,
+};
 use hsm_rs::{Context, Error};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -80,12 +84,12 @@ proptest! {
         let settings = Settings { loss: Loss::SquaredHinge, tolerance: 1e-9, max_passes: 10_000, seed };
         for ctx in contexts() {
             let mut gram = vec![0.0; n * n];
-            expanded_gram(&ctx, (&map, &map), &r[0], &x.sparse(), &mut gram)?;
+            expanded_gram(&ctx, (&map, &map), &r[0], &x.sparse(), Precision::Rounded, &mut gram)?;
             assert_close(&gram, &kernel, 2e-4);
             let stream = StreamStore::new(ctx.level(), (x.sparse(), x.nonzeros()), (&map, &map), &r)?;
             let diagonal = &stream.diagonal(&ctx)?;
             let problem = [Problem { positive: &positive, costs: &costs, diagonal, left: &zeros, right: &zeros, constant: 0.0, start: None }];
-            for solutions in [descend(&ctx, &stream, &problem, settings)?, descend(&ctx, &GramStore::new(&gram, n)?, &problem, settings)?] {
+            for solutions in [descend(&ctx, &stream, &problem, settings, &[])?, descend(&ctx, &GramStore::new(&gram, n)?, &problem, settings, &[])?] {
                 let coefficients = &solutions[0].coefficients;
                 prop_assert_eq!(solutions[0].outcome, Outcome::Converged);
                 // At the optimum alpha is 2 C times the shortfall of the margin.
@@ -95,6 +99,26 @@ proptest! {
                     prop_assert!((coefficient.abs() - (1.0 - margin).max(0.0)).abs() < 2e-3);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn maps_relative_to_an_origin(shape in (1..80usize, 1..4usize, 1..40usize), density in 0f32..1.2, share in 0f32..1.2, seed: u64, root: bool) {
+        let (x, n, width) = (Sample::new(shape, density, seed), shape.0, shape.1 * shape.2);
+        let origin: Vec<f64> = random(width, share, !seed).into_iter().map(f64::from).collect();
+        let f = |value: f64| if root { value.sqrt() } else { value };
+        let moved = |(i, &value): (usize, &f32)| f(value.into()) - f(origin[i % width]);
+        let rows: Vec<f64> = x.values.iter().enumerate().map(moved).collect();
+        let entry = |ij: usize| (0..width).map(|t| rows[ij / n * width + t] * rows[ij % n * width + t]).sum();
+        let expected: Vec<f64> = (0..n * n).map(entry).collect();
+        let map = ValueMap::relative_to(if root { Function::SquareRoot } else { Function::Identity }, &origin);
+        let r = [Relationship::identity(shape.1)];
+        for (ctx, features) in contexts().flat_map(|ctx| [x.dense(), x.sparse()].map(|features| (Context::new(2).unwrap().with_level(ctx.level()), features))) {
+            let mut gram = vec![0.0; n * n];
+            expanded_gram(&ctx, (&map, &map), &r[0], &features, Precision::Full, &mut gram)?;
+            assert_close(&gram, &expected, 1e-5);
+            let stream = StreamStore::new(ctx.level(), (features, x.nonzeros()), (&map, &map), &r)?;
+            assert_close(&stream.diagonal(&ctx)?, &expected.iter().copied().step_by(n + 1).collect::<Vec<_>>(), 1e-5);
         }
     }
 
@@ -127,6 +151,28 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn weights_survive_rows_in_order_of_class() {
+    const ROWS: usize = 200_000;
+    let x = Sample::new((ROWS, 1, 4), 1.0, 0);
+    let coefficients: Vec<f32> = (0..ROWS).map(|i| if i < ROWS / 2 { 0.7 } else { -0.7 }).collect();
+    let term = |t: usize, i: usize| f64::from(coefficients[i]) * f64::from(x.values[4 * i + t]);
+    let expected: Vec<f64> = (0..4).map(|t| (0..ROWS).map(|i| term(t, i)).sum()).collect();
+    for ctx in contexts() {
+        let mut sums = [0.0; 4];
+        weighted_sums(&ctx, &x.dense(), &Function::Identity.into(), &coefficients, &mut sums)
+            .unwrap();
+        assert_close(&sums, &expected, 1e-5);
+    }
+}
+
+#[test]
+fn callers_with_one_thread_each_get_their_own() {
+    let worker = |ctx: &Context| ctx.pool().install(|| std::thread::current().id());
+    let (first, second) = (Context::new(1).unwrap(), Context::new(1).unwrap());
+    assert_ne!(worker(&first), worker(&second));
 }
 
 #[test]

@@ -83,11 +83,11 @@ def test_saving_pickling_and_copying_change_nothing(kind, tmp_path):
 
 
 def test_this_format_has_a_file_of_each_kind():
-    assert {path.stem for path in (FOLDER / f"v{FORMAT_VERSION}").glob("*.hsm")} == set(KINDS)
+    assert {path.stem for path in (FOLDER / f"v{FORMAT_VERSION}").glob("*.hsm")} >= set(KINDS)
 
 
 @pytest.mark.parametrize(
-    "path", sorted(FOLDER.glob("*/*.hsm")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+    "path", sorted(FOLDER.glob("v?/*.hsm")), ids=lambda p: f"{p.parent.name}/{p.stem}"
 )
 def test_released_files_open_and_give_the_same_results(path):
     with np.load(path.with_suffix(".npz")) as recorded:

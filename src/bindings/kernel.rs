@@ -8,7 +8,7 @@ use super::arrays::{
     FloatOutput, Input, Output, Regions, read, relationships, row_len, with_output, write,
 };
 use super::job::Job;
-use crate::kernel::{self, Kernel, PairWeights, Table, ValueMap};
+use crate::kernel::{self, Function, Kernel, PairWeights, Precision, Table, ValueMap};
 use crate::matrix;
 
 /// Every kernel but the linear one is a power mean, so Python names a kernel by its p or by None.
@@ -29,14 +29,19 @@ impl Map {
         scale: f64,
         lowest: i32,
         bits: u32,
+        origin: Option<Input<f64>>,
     ) -> PyResult<Self> {
-        Ok(Self(match (kind, table) {
-            ("identity", _) => ValueMap::Identity,
-            ("sqrt", _) => ValueMap::SquareRoot,
+        let function = match (kind, table) {
+            ("identity", _) => Function::Identity,
+            ("sqrt", _) => Function::SquareRoot,
             ("table", Some(table)) => {
-                ValueMap::Table(Table::new(read(&table)?, row_len(&table), scale, lowest, bits)?)
+                Function::Table(Table::new(read(&table)?, row_len(&table), scale, lowest, bits)?)
             }
             _ => return Err(PyValueError::new_err(format!("unknown value map {kind:?}"))),
+        };
+        Ok(Self(match origin {
+            Some(origin) => ValueMap::relative_to(function, read(&origin)?),
+            None => function.into(),
         }))
     }
 }
@@ -81,14 +86,27 @@ pub fn exact_gram(
 pub fn expanded_gram(
     py: Python,
     job: &Job,
-    u: &Map,
-    v: &Map,
+    maps: (Bound<Map>, Bound<Map>),
     r: Input<f64>,
     x: Regions,
+    rounded: bool,
     mut out: Output<f32>,
 ) -> PyResult<()> {
     let (r, x, out) = (&relationships(&r)?[0], x.view()?, write(&mut out)?);
-    job.run(py, |ctx| kernel::expanded_gram(ctx, (&u.0, &v.0), r, &x, out))
+    let maps = (&maps.0.get().0, &maps.1.get().0);
+    let precision = if rounded { Precision::Rounded } else { Precision::Full };
+    job.run(py, |ctx| kernel::expanded_gram(ctx, maps, r, &x, precision, out))
+}
+
+#[pyfunction]
+pub fn squared_lengths<'py>(
+    py: Python<'py>,
+    job: &Job,
+    x: Regions,
+    map: &Map,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let x = x.view()?;
+    Ok(job.run(py, |ctx| kernel::squared_lengths(ctx, &x, &map.0))?.into_pyarray(py))
 }
 
 #[pyfunction]

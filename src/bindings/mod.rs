@@ -35,7 +35,7 @@ mod _core {
         job::Job,
         kernel::{
             Map, exact_gram, expanded_gram, feature_map, group_sums, intersection_affinity,
-            region_kernels, summarise, value_histogram,
+            region_kernels, squared_lengths, summarise, value_histogram,
         },
         svm::{descend_gram, descend_stream, scores, stream_diagonal, weighted_sums},
     };

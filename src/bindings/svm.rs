@@ -24,10 +24,11 @@ pub struct Problems<'py> {
     tol: f64,
     max_iter: usize,
     seed: u64,
+    probes: Input<'py, u32>,
 }
 
-/// For each problem: passes, relative gap, converged, diverged.
-type Reports = Vec<(usize, f64, bool, bool)>;
+/// For each problem: passes, relative gap, converged, diverged, the probes' scores.
+type Reports = Vec<(usize, f64, bool, bool, Vec<f64>)>;
 
 fn row<'a>(array: &'a Input<f64>, problem: usize, len: usize) -> PyResult<&'a [f64]> {
     let rows = count_rows("a problem's data", array.len(), len)?;
@@ -64,14 +65,16 @@ impl Problems<'_> {
         let loss = if self.squared { Loss::SquaredHinge } else { Loss::Hinge };
         let settings =
             Settings { loss, tolerance: self.tol, max_passes: self.max_iter, seed: self.seed };
-        let solutions = job.run(py, |ctx| svm::descend(ctx, store, &problems, settings))?;
-        let reports = solutions.iter().zip(out.chunks_exact_mut(n)).map(|(s, out)| {
+        let probes = read(&self.probes)?;
+        let solutions = job.run(py, |ctx| svm::descend(ctx, store, &problems, settings, probes))?;
+        let reports = solutions.into_iter().zip(out.chunks_exact_mut(n)).map(|(s, out)| {
             out.copy_from_slice(&s.coefficients);
             (
                 s.passes,
                 s.relative_gap,
                 s.outcome == Outcome::Converged,
                 s.outcome == Outcome::Diverged,
+                s.scores,
             )
         });
         Ok(reports.collect())

@@ -7,7 +7,7 @@ use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use crate::error::{check_length, check_value, count_rows};
-use crate::linalg::{Estimate, Quantised, QuantisedScratch, squared_distance};
+use crate::linalg::{Estimate, Quantised, QuantisedScratch, centre_rows, squared_distance};
 use crate::runtime::{Aligned, Level};
 use crate::{Context, Result};
 
@@ -46,14 +46,6 @@ pub(crate) struct Scratch {
     hard: (Vec<f32>, Vec<Neighbour>),
 }
 
-#[inline(always)]
-fn centre_into(rows: &[f32], centre: &[f32], out: &mut [f32]) {
-    let padded = centre.len().next_multiple_of(Quantised::PADDING);
-    for (row, out) in rows.chunks_exact(centre.len()).zip(out.chunks_exact_mut(padded)) {
-        out.iter_mut().zip(row).zip(centre).for_each(|((out, x), centre)| *out = x - centre);
-    }
-}
-
 impl Words {
     pub fn new(level: Level, words: &[f32], dimension: usize) -> Result<Self> {
         let count = count_rows("the codebook", words.len(), dimension)?;
@@ -64,7 +56,7 @@ impl Words {
         }
         let padded = dimension.next_multiple_of(Quantised::PADDING);
         let mut centred = vec![0.0; count * padded];
-        centre_into(words, &centre, &mut centred);
+        centre_rows(words, &centre, padded, &mut centred);
         let quantised = Quantised::new(level, &centred, padded);
         let mut offsets = Aligned::zeros(quantised.stride());
         offsets.fill(f32::NEG_INFINITY);
@@ -155,7 +147,7 @@ impl Words {
         let padded = self.dimension.next_multiple_of(Quantised::PADDING);
         dispatch!(self.level, simd => for (points, out) in points.chunks(BATCH * self.dimension).zip(out.chunks_mut(BATCH * k)) {
             let centred = centred.scratch(points.len() / self.dimension * padded);
-            centre_into(points, &self.centre, centred);
+            centre_rows(points, &self.centre, padded, centred);
             let rows = points.chunks_exact(self.dimension).zip(out.chunks_exact_mut(k));
             for (estimate, (point, out)) in self.quantised.estimate(simd, centred, product).zip(rows) {
                 if point.first() == hard.0.first() && *point == *hard.0 {

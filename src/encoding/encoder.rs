@@ -21,10 +21,17 @@ pub struct Encoder {
     mirror: f32,
 }
 
+/// A cell's sums are set aside after this many descriptors, before f32 starts to drop their terms.
+const LONGEST_SUM: u32 = 8192;
+
 /// The pools of one image so far.
 struct Pools<'a> {
     encoder: &'a Encoder,
     values: Aligned<f32>,
+    /// How many descriptors each cell's `values` hold.
+    pending: Vec<u32>,
+    /// The sums that were set aside, if any were.
+    banked: Vec<f32>,
     counts: Vec<f32>,
     cells: Vec<usize>,
     scratch: (projection::Scratch, code::Scratch),
@@ -37,6 +44,8 @@ impl<'a> Pools<'a> {
         Self {
             encoder,
             values,
+            pending: vec![0; count],
+            banked: Vec::new(),
             counts: vec![0.0; count],
             cells: Vec::new(),
             scratch: Default::default(),
@@ -47,27 +56,51 @@ impl<'a> Pools<'a> {
         let Encoder { level, projection, code, cells, .. } = self.encoder;
         self.cells.clear();
         dispatch!(*level, _ => self.cells.extend(positions.iter().map(|&position| cells.locate(position))));
-        self.cells.iter().for_each(|&cell| self.counts[cell] += 1.0);
+        self.cells.iter().for_each(|&cell| self.pending[cell] += 1);
         let points = projection.apply(*level, positions, descriptors, &mut self.scratch.0);
         code.pool(*level, points, &self.cells, &mut self.scratch.1, &mut self.values);
+        for index in 0..self.cells.len() {
+            let cell = self.cells[index];
+            if self.pending[cell] >= LONGEST_SUM && code.pooling() == Pooling::Sum {
+                self.bank(cell);
+            }
+        }
     }
 
-    fn finish(self, out: &mut [f32]) {
-        let Encoder { level, code, cells, normalisation, per_word, .. } = self.encoder;
-        dispatch!(*level, _ => for (region, features) in out.chunks_exact_mut(code.width()).enumerate() {
-            let mut count = [0.0];
-            cells.combine(region, Pooling::Sum, &self.counts, &mut count);
-            cells.combine(region, code.pooling(), &self.values, features);
-            code.finish(count[0], features);
-            let mut whole = *normalisation;
-            if *per_word {
-                for word in features.chunks_exact_mut(code.dimension()) {
-                    Normalisation { norm: Some(Norm::L2), ..whole }.apply(word);
-                }
-                whole.power = 1.0;
+    fn bank(&mut self, cell: usize) {
+        let len = self.encoder.code.pool_len();
+        self.banked.resize(self.values.len(), 0.0);
+        for (total, sum) in
+            self.banked[cell * len..].iter_mut().zip(&mut self.values[cell * len..][..len])
+        {
+            *total += std::mem::take(sum);
+        }
+        self.counts[cell] += std::mem::take(&mut self.pending[cell]) as f32;
+    }
+
+    fn finish(mut self, out: &mut [f32]) {
+        self.values.iter_mut().zip(&self.banked).for_each(|(sum, banked)| *sum += banked);
+        self.counts.iter_mut().zip(&self.pending).for_each(|(count, &more)| *count += more as f32);
+        for (region, features) in out.chunks_exact_mut(self.encoder.code.width()).enumerate() {
+            dispatch!(self.encoder.level, _ => self.finish_region(region, features));
+        }
+    }
+
+    #[inline(always)]
+    fn finish_region(&self, region: usize, features: &mut [f32]) {
+        let Encoder { code, cells, normalisation, per_word, .. } = self.encoder;
+        let mut count = [0.0];
+        cells.combine(region, Pooling::Sum, &self.counts, &mut count);
+        cells.combine(region, code.pooling(), &self.values, features);
+        code.finish(count[0], features);
+        let mut whole = *normalisation;
+        if *per_word {
+            for word in features.chunks_exact_mut(code.dimension()) {
+                Normalisation { norm: Some(Norm::L2), ..whole }.apply(word);
             }
-            whole.apply(features);
-        })
+            whole.power = 1.0;
+        }
+        whole.apply(features);
     }
 }
 

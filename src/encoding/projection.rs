@@ -1,21 +1,30 @@
 //! What happens to a descriptor before it is coded: PCA, then appended coordinates.
 
+use fearless_simd::dispatch;
+
 use crate::Result;
 use crate::error::{check_length, check_value, count_rows};
-use crate::linalg::Packed;
+use crate::linalg::{Packed, centre_rows};
 use crate::runtime::{Aligned, Level};
+
+#[derive(Debug)]
+struct Pca {
+    mean: Vec<f32>,
+    axes: Packed,
+    count: usize,
+}
 
 #[derive(Debug)]
 pub struct Projection {
     input: usize,
-    /// The axes, and minus the mean's image.
-    pca: Option<(Packed, Vec<f32>)>,
+    pca: Option<Pca>,
     /// The weight of the appended (x, y), measured from the centre; zero appends nothing.
     coordinates: f32,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
+    centred: Aligned<f32>,
     products: Aligned<f32>,
     out: Aligned<f32>,
 }
@@ -28,12 +37,8 @@ impl Projection {
             check_length("the mean", mean.len(), input)?;
             let count = count_rows("the axes", axes.len(), input)?;
             check_value(count > 0, "the number of axes", "positive", count)?;
-            let offset = |axis: &[f32]| -axis.iter().zip(mean).map(|(a, m)| a * m).sum::<f32>();
-            let offsets = axes.chunks_exact(input).map(offset).collect();
-            Ok::<_, crate::Error>((
-                Packed::from_fn(input, count, |t, j| axes[j * input + t]),
-                offsets,
-            ))
+            let axes = Packed::from_fn(input, count, |t, j| axes[j * input + t]);
+            Ok::<_, crate::Error>(Pca { mean: mean.to_vec(), axes, count })
         };
         Ok(Self { input, pca: pca.map(pack).transpose()?, coordinates })
     }
@@ -43,7 +48,7 @@ impl Projection {
     }
 
     fn projected(&self) -> usize {
-        self.pca.as_ref().map_or(self.input, |(_, offsets)| offsets.len())
+        self.pca.as_ref().map_or(self.input, |pca| pca.count)
     }
 
     pub fn output(&self) -> usize {
@@ -58,8 +63,11 @@ impl Projection {
         scratch: &'a mut Scratch,
     ) -> &'a [f32] {
         let (rows, stride) = match &self.pca {
-            Some((axes, offsets)) => {
-                (&*axes.affine(level, descriptors, offsets, &mut scratch.products), axes.stride())
+            Some(Pca { mean, axes, .. }) => {
+                // Subtracting after the product would lose descriptors with a large mean.
+                let centred = scratch.centred.scratch(descriptors.len());
+                dispatch!(level, _ => centre_rows(descriptors, mean, mean.len(), centred));
+                (&*axes.affine(level, centred, &[], &mut scratch.products), axes.stride())
             }
             None => (descriptors, self.input),
         };

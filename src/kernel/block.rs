@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 
 use super::Expansion;
 use super::rounded::RoundedEntries;
-use crate::linalg::panel_width;
-use crate::matrix::{Entries, Features};
+use crate::linalg::{panel_width, subtract};
+use crate::matrix::{Entries, Features, Origin};
 use crate::runtime::Real;
 
 /// How a range of words is cut. Within a chunk, a value's slot is `word * regions + region`.
@@ -76,13 +76,13 @@ pub(super) struct Scratch<T> {
 }
 
 impl<T: Real> Block<T> {
-    /// Becomes block number `index` of `x`.
+    /// Becomes block number `index` of `x`. `at_origin` is the map's, for the words of `cut`.
     #[inline(always)]
     pub fn pack<S: Simd>(
         &mut self,
         simd: S,
         (x, index): (&Features, usize),
-        map: &impl Expansion<T>,
+        (map, at_origin): (&impl Expansion<T>, &[T]),
         cut: &Chunking,
         scratch: &mut Scratch<T>,
     ) {
@@ -93,14 +93,33 @@ impl<T: Real> Block<T> {
         scratch.cursors.clear();
         scratch.cursors.resize(cut.chunks() * rows, 0);
         if cut.storage == Storage::Dense {
-            self.gather_dense(simd, (x, first), cut, scratch);
+            self.gather_dense(simd, (x, first), map.origin(), cut, scratch);
         } else {
-            self.gather_sparse(simd, (x, first), cut, scratch);
+            self.gather_sparse(simd, (x, first), map.origin(), cut, scratch);
         }
         self.values.resize(scratch.sorted.len() * self.components, T::ZERO);
         map.apply(simd, &scratch.sorted, &mut self.values);
+        if !at_origin.is_empty() {
+            self.subtract_origin(at_origin, cut);
+        }
         if let (Storage::Rounded, Some(values)) = (cut.storage, T::as_f32(&mut self.values)) {
             self.rounded.fill(simd, values, &self.starts);
+        }
+    }
+
+    #[inline(always)]
+    fn subtract_origin(&mut self, at_origin: &[T], cut: &Chunking) {
+        let components = self.components;
+        for (chunk, at_origin) in at_origin.chunks(cut.slots(0) * components).enumerate() {
+            let span = self.span(chunk, 0..self.rows);
+            let values = &mut self.values[span.start * components..span.end * components];
+            if cut.storage == Storage::Dense {
+                values.chunks_exact_mut(at_origin.len()).for_each(|row| subtract(row, at_origin));
+                continue;
+            }
+            for (entry, place) in values.chunks_exact_mut(components).zip(&self.places[span]) {
+                subtract(entry, &at_origin[place.slot as usize * components..]);
+            }
         }
     }
 
@@ -109,6 +128,7 @@ impl<T: Real> Block<T> {
         &mut self,
         simd: S,
         (x, first): (&Features, usize),
+        origin: Option<&Origin>,
         cut: &Chunking,
         scratch: &mut Scratch<T>,
     ) {
@@ -120,7 +140,8 @@ impl<T: Real> Block<T> {
             for region in 0..cut.regions {
                 dense.clear();
                 dense.resize(cut.words.len(), T::ZERO);
-                x.copy_dense(simd, first + row, x.columns_of(region, &cut.words), entries, dense);
+                let columns = x.columns_of(region, &cut.words);
+                x.copy_dense(simd, first + row, columns, origin, entries, dense);
                 for (chunk, values) in dense.chunks(1 << cut.shift).enumerate() {
                     let slots =
                         &mut sorted[cursors[chunk * rows + row]..][..values.len() * cut.regions];
@@ -143,6 +164,7 @@ impl<T: Real> Block<T> {
         &mut self,
         simd: S,
         (x, first): (&Features, usize),
+        origin: Option<&Origin>,
         cut: &Chunking,
         scratch: &mut Scratch<T>,
     ) {
@@ -153,7 +175,7 @@ impl<T: Real> Block<T> {
             let (row, region) = (index / regions, index % regions);
             let columns = x.columns_of(region as usize, &cut.words);
             let start = columns.start as u32;
-            x.next_nonzeros(simd, first + row as usize, columns, bookmark, entries);
+            x.next_nonzeros(simd, (first + row as usize, bookmark), columns, origin, entries);
             let end = len + entries.columns().len();
             if runs.len() < end {
                 runs.resize(end, 0);

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::additive::{Product, Term, with_term};
 use super::block::{Block, Chunking};
 use super::panel::{Panel, Panels};
-use super::plan::plan;
+use super::plan::{Precision, plan};
 use super::{Expansion, Kernel, Relationship, ValueMap};
 use crate::error::check_length;
 use crate::linalg::panel_width;
@@ -28,7 +28,7 @@ pub fn exact_gram<T: Real>(
     y: Option<&Features>,
     out: &mut [T],
 ) -> Result<()> {
-    with_term!(kernel, term => gram(ctx, term, r, (x, &kernel), y.map(|y| (y, &kernel)), out))
+    with_term!(kernel, term => gram(ctx, (term, Precision::Full), r, (x, &kernel), y.map(|y| (y, &kernel)), out))
 }
 
 /// Adds `out[j][i] = sum_pq R_pq v(x_j^p) . u(x_i^q)`: row j is the effect of image j on all scores.
@@ -37,10 +37,13 @@ pub fn expanded_gram(
     (u, v): (&ValueMap, &ValueMap),
     r: &Relationship,
     x: &Features,
+    precision: Precision,
     out: &mut [f32],
 ) -> Result<()> {
     check_length("v", v.components(), u.components())?;
-    gram(ctx, Product, r, (x, v), (u != v).then_some((x, u)), out)
+    u.check_fits(x)?;
+    v.check_fits(x)?;
+    gram(ctx, (Product, precision), r, (x, v), (u != v).then_some((x, u)), out)
 }
 
 fn pack<T: Real>(
@@ -50,6 +53,7 @@ fn pack<T: Real>(
     blocks: &mut Vec<Block<T>>,
 ) -> Result<()> {
     blocks.resize_with(x.rows().div_ceil(panel_width::<T>()), Block::default);
+    let map = (map, &map.at_origin(x, &cut.words)[..]);
     // Few long tasks, because each allocates its own scratch.
     let per_task = blocks.len().div_ceil(2 * rayon::current_num_threads());
     let blocks = blocks.par_iter_mut().enumerate().with_min_len(per_task / 2 + 1);
@@ -61,7 +65,7 @@ fn pack<T: Real>(
 
 fn gram<T: Real, K: Term, E: Expansion<T>>(
     ctx: &Context,
-    term: K,
+    (term, precision): (K, Precision),
     r: &Relationship,
     left: (&Features, &E),
     right: Option<(&Features, &E)>,
@@ -78,8 +82,14 @@ fn gram<T: Real, K: Term, E: Expansion<T>>(
     let panels = Panels::new(ctx.level(), term, r, map);
     let triangle = right.is_none() && r.transposed() == *r;
 
-    let first_cut =
-        plan::<T>(ctx, K::BILINEAR, r, (x, right.map(|right| right.0)), map.components());
+    let first_cut = plan::<T>(
+        ctx,
+        K::BILINEAR,
+        precision,
+        r,
+        (x, right.map(|right| right.0)),
+        map.components(),
+    );
 
     let step = first_cut.words.len();
     let panel_count = x.rows().div_ceil(width);

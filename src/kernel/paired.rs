@@ -43,7 +43,8 @@ impl<T: Real> Prepared<T> {
         for (region, out) in self.values.chunks_exact_mut(stride).take(x.regions()).enumerate() {
             self.raw.clear();
             self.raw.resize(stride, T::ZERO);
-            x.copy_dense(simd, row, x.columns_of(region, words), &mut self.entries, &mut self.raw);
+            let columns = x.columns_of(region, words);
+            x.copy_dense(simd, row, columns, None, &mut self.entries, &mut self.raw);
             kernel.apply(simd, &self.raw, out);
         }
     }

@@ -16,10 +16,19 @@ const PACKED_BYTES: (usize, usize) = (4 << 20, 48 << 20);
 /// Each read of a region starts with a cache miss, so it should bring about this many non-zeros.
 const RUN: f64 = 128.0;
 
+/// Whether a product may take the shortcut through 16-bit integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    Full,
+    /// Values are rounded to about 1e-4 of an image's largest, so none may dwarf the rest.
+    Rounded,
+}
+
 /// The cut of the words that are packed first; the rest follow in ranges of the same length.
 pub(super) fn plan<T: Real>(
     ctx: &Context,
     bilinear: bool,
+    precision: Precision,
     r: &Relationship,
     (x, y): (&Features, Option<&Features>),
     components: usize,
@@ -30,7 +39,7 @@ pub(super) fn plan<T: Real>(
     let reuse = share * r.nonzeros() as f64 / regions as f64;
     let (storage, lines) = if !bilinear {
         (Storage::Sparse, if reuse > 0.5 { LINES.0 } else { LINES.1 })
-    } else if components == 2 && size_of::<T>() == 4 && share <= 2.0 * DENSE_FROM {
+    } else if precision == Precision::Rounded && components == 2 && share <= 2.0 * DENSE_FROM {
         (Storage::Rounded, LINES.1)
     } else if share > DENSE_FROM {
         (Storage::Dense, 2 * LINES.0)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::ValueMap;
+use super::{Expansion, ValueMap};
 use crate::matrix::{Entries, Features};
 
 /// Buffers for reading images, one after another.
@@ -15,18 +15,18 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// The columns of `row`, among `columns`, that may not map to zero, and their components.
-    /// `bookmark` is as in [`Features::next_nonzeros`].
+    /// The columns of a row, among `columns`, that may not map to zero, and their components.
+    /// `place` is the row and its bookmark, as in [`Features::next_nonzeros`].
     #[inline(always)]
     pub fn read<S: Simd>(
         &mut self,
         simd: S,
         x: &Features,
         map: &ValueMap,
-        (row, bookmark): (usize, &mut u32),
+        place: (usize, &mut u32),
         columns: Range<usize>,
     ) -> (&[u32], &[f32]) {
-        x.next_nonzeros(simd, row, columns, bookmark, &mut self.entries);
-        (self.entries.columns(), map.expand(simd, self.entries.values(), &mut self.buffer))
+        x.next_nonzeros(simd, place, columns, map.origin(), &mut self.entries);
+        (self.entries.columns(), map.expand(simd, &self.entries, &mut self.buffer))
     }
 }

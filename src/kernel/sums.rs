@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
 
-use super::{Expansion, ValueMap};
+use super::{Expansion, Reader, ValueMap};
 use crate::error::{check_length, check_value, count_rows};
-use crate::matrix::{Entries, Features};
+use crate::matrix::Features;
 use crate::{Context, Result};
 
 /// Adds `weights[i] * map(x_i)` to `out[groups[i]]`, for `words` only.
@@ -22,6 +22,7 @@ pub fn group_sums(
     words: Range<usize>,
     out: &mut [f64],
 ) -> Result<()> {
+    map.check_fits(x)?;
     check_length("groups", groups.len(), x.rows())?;
     check_length("weights", weights.len(), x.rows())?;
     check_value(words.end <= x.words(), "words", "within a region", &words)?;
@@ -33,25 +34,37 @@ pub fn group_sums(
         members[group as usize].push(row);
     }
     ctx.run(members.len() * x.regions(), || {
-        let buffers = || (Entries::default(), Vec::new());
-        out.par_chunks_mut(len).enumerate().try_for_each_init(buffers, |(entries, buffer), (task, out)| {
+        let tasks = out.par_chunks_mut(len).enumerate();
+        tasks.try_for_each_init(Reader::default, |reader, (task, out)| {
             let columns = x.columns_of(task % x.regions(), &words);
             for &row in &members[task / x.regions()] {
-                dispatch!(ctx.level(), simd => {
-                    x.nonzeros(simd, row, columns.clone(), entries);
-                    let (mapped, weight) = (map.expand(simd, entries.values(), buffer), weights[row]);
-                    specialise!(components in [1, 2, 3] => {
-                        for (&column, phi) in entries.columns().iter().zip(mapped.chunks_exact(components)) {
-                            let start = (column as usize - columns.start) * components;
-                            for (sum, &phi) in out[start..start + components].iter_mut().zip(phi) {
-                                *sum += weight * f64::from(phi);
-                            }
-                        }
-                    })
-                });
+                let image = (row, weights[row]);
+                dispatch!(ctx.level(), simd => add_image(simd, x, map, image, &columns, reader, out));
                 ctx.check()?;
             }
             ctx.advance(1)
         })
+    })
+}
+
+#[inline(always)]
+fn add_image<S: Simd>(
+    simd: S,
+    x: &Features,
+    map: &ValueMap,
+    (row, weight): (usize, f64),
+    columns: &Range<usize>,
+    reader: &mut Reader,
+    sums: &mut [f64],
+) {
+    let (found, mapped) = reader.read(simd, x, map, (row, &mut 0), columns.clone());
+    let components = map.components();
+    specialise!(components in [1, 2, 3] => {
+        for (&column, phi) in found.iter().zip(mapped.chunks_exact(components)) {
+            let start = (column as usize - columns.start) * components;
+            for (sum, &phi) in sums[start..start + components].iter_mut().zip(phi) {
+                *sum += weight * f64::from(phi);
+            }
+        }
     })
 }

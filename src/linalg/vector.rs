@@ -2,6 +2,8 @@
 
 use fearless_simd::{f32x16, prelude::*};
 
+use crate::runtime::Real;
+
 /// Sixteen values from `start`.
 #[inline(always)]
 pub(crate) fn load<S: Simd>(simd: S, values: &[f32], start: usize) -> f32x16<S> {
@@ -19,6 +21,20 @@ pub(crate) fn add_scaled<S: Simd>(simd: S, target: &mut [f32], factor: f32, sour
     }
     for (target, source) in targets.into_remainder().iter_mut().zip(sources.remainder()) {
         *target += factor * source;
+    }
+}
+
+/// `target -= source`, as far as `target` goes.
+#[inline(always)]
+pub(crate) fn subtract<T: Real>(target: &mut [T], source: &[T]) {
+    target.iter_mut().zip(source).for_each(|(target, &source)| *target = *target - source);
+}
+
+/// Writes each of `rows` less `centre` to `out`, whose rows are `stride` apart.
+#[inline(always)]
+pub(crate) fn centre_rows(rows: &[f32], centre: &[f32], stride: usize, out: &mut [f32]) {
+    for (row, out) in rows.chunks_exact(centre.len()).zip(out.chunks_exact_mut(stride)) {
+        out.iter_mut().zip(row).zip(centre).for_each(|((out, x), centre)| *out = x - centre);
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::Origin;
 use crate::error::{check_length, check_value};
 use crate::runtime::Real;
 use crate::{Error, Result};
@@ -71,18 +72,21 @@ impl<T: Real> Entries<T> {
         &self.values[..self.len]
     }
 
+    /// Makes the list `len` long, and returns it for writing.
     #[inline(always)]
-    fn reserve(&mut self, len: usize) {
+    pub(super) fn resized(&mut self, len: usize) -> (&mut [u32], &mut [T]) {
         if self.values.len() < len {
             self.columns.resize(len, 0);
             self.values.resize(len, T::ZERO);
         }
+        self.len = len;
+        (&mut self.columns[..len], &mut self.values[..len])
     }
 
     /// Keeps the non-zeros of `dense`, whose first column is `first`.
     #[inline(always)]
     fn compress<S: Simd>(&mut self, simd: S, dense: Values, first: usize) {
-        self.reserve(with_values!(dense, x => x.len()));
+        self.resized(with_values!(dense, x => x.len()));
         let (mut read, mut kept) = (0, 0);
         if let (Values::F32(x), Some(values)) = (dense, T::as_f32(&mut self.values)) {
             let lanes = S::f32s::LEN;
@@ -198,40 +202,56 @@ impl<'a> Features<'a> {
         columns: Range<usize>,
         out: &mut Entries<T>,
     ) {
-        self.next_nonzeros(simd, row, columns, &mut 0, out);
+        self.next_nonzeros(simd, (row, &mut 0), columns, None, out);
     }
 
-    /// As [`Self::nonzeros`], without a search if `columns` start where the last call with this
-    /// `bookmark` ended.
+    /// Where `columns` of `row` lie among the stored values, and their numbers if compressed.
     #[inline(always)]
-    pub fn next_nonzeros<S: Simd, T: Real>(
+    pub(super) fn locate(
         &self,
-        simd: S,
         row: usize,
-        columns: Range<usize>,
+        columns: &Range<usize>,
         bookmark: &mut u32,
-        out: &mut Entries<T>,
-    ) {
+    ) -> (Range<usize>, Option<&'a [i32]>) {
         let span = self.span(row..row + 1);
         let Some((_, all_columns)) = self.pattern else {
-            let part = span.start + columns.start..span.start + columns.end;
-            return out.compress(
-                simd,
-                with_values!(self.values, x => x[part].into()),
-                columns.start,
-            );
+            return (span.start + columns.start..span.start + columns.end, None);
         };
         let stored = &all_columns[span.clone()];
         let from = seek(stored, columns.start, *bookmark as usize);
         let to =
             if columns.end < self.width() { scan(stored, columns.end, from) } else { stored.len() };
         *bookmark = to as u32;
-        out.reserve(to - from);
-        out.len = to - from;
-        for (target, &column) in out.columns.iter_mut().zip(&stored[from..to]) {
+        (span.start + from..span.start + to, Some(&stored[from..to]))
+    }
+
+    /// As [`Self::nonzeros`], relative to `origin` if there is one. It needs no search if `columns`
+    /// start where the last call with this `bookmark` ended.
+    #[inline(always)]
+    pub fn next_nonzeros<S: Simd, T: Real>(
+        &self,
+        simd: S,
+        (row, bookmark): (usize, &mut u32),
+        columns: Range<usize>,
+        origin: Option<&Origin>,
+        out: &mut Entries<T>,
+    ) {
+        if let Some(origin) = origin {
+            return origin.read(self, row, columns, bookmark, out);
+        }
+        let (span, stored) = self.locate(row, &columns, bookmark);
+        let Some(stored) = stored else {
+            return out.compress(
+                simd,
+                with_values!(self.values, x => x[span].into()),
+                columns.start,
+            );
+        };
+        let (out_columns, out_values) = out.resized(stored.len());
+        for (target, &column) in out_columns.iter_mut().zip(stored) {
             *target = column as u32;
         }
-        with_values!(self.values, x => for (target, &value) in out.values.iter_mut().zip(&x[span][from..to]) {
+        with_values!(self.values, x => for (target, &value) in out_values.iter_mut().zip(&x[span]) {
             *target = convert(value);
         });
     }
@@ -243,16 +263,20 @@ impl<'a> Features<'a> {
         simd: S,
         row: usize,
         columns: Range<usize>,
+        origin: Option<&Origin>,
         scratch: &mut Entries<T>,
         out: &mut [T],
     ) {
-        if self.pattern.is_none() {
+        if self.pattern.is_none() && origin.is_none() {
             let span = self.span(row..row + 1);
             return with_values!(self.values, x => for (out, &value) in out.iter_mut().zip(&x[span][columns]) {
                 *out = convert(value);
             });
         }
-        self.nonzeros(simd, row, columns.clone(), scratch);
+        self.next_nonzeros(simd, (row, &mut 0), columns.clone(), origin, scratch);
+        if scratch.len == columns.len() {
+            return out[..scratch.len].copy_from_slice(scratch.values());
+        }
         for (&column, &value) in scratch.columns().iter().zip(scratch.values()) {
             out[column as usize - columns.start] = value;
         }

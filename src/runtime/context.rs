@@ -1,8 +1,8 @@
 //! What one long call runs with.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::available_parallelism;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -15,25 +15,34 @@ use crate::{Error, Result};
 /// fixed order, so results are identical on any pool.
 #[derive(Debug)]
 pub struct Context {
-    pool: &'static ThreadPool,
+    pool: Arc<ThreadPool>,
     level: Level,
     cancelled: AtomicBool,
     done: AtomicUsize,
     total: AtomicUsize,
 }
 
+/// Returns a pool that no other call is using, so that callers with few threads each run side by
+/// side. Only a pool that already has every core is shared.
+///
 /// Pools live as long as the process. A forked child inherits the parent's without their threads,
 /// so the process id is part of the key.
-fn shared_pool(threads: usize) -> Result<&'static ThreadPool> {
-    static POOLS: Mutex<BTreeMap<(u32, usize), &ThreadPool>> = Mutex::new(BTreeMap::new());
-    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+fn lease_pool(threads: usize) -> Result<Arc<ThreadPool>> {
+    type Key = (u32, usize);
+    static POOLS: Mutex<Vec<(Key, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+    static CORES: OnceLock<usize> = OnceLock::new();
+    let cores = *CORES.get_or_init(|| available_parallelism().map_or(1, usize::from));
+    let shared = threads == 0 || threads >= cores.max(2);
     let key = (std::process::id(), threads);
-    if let Some(pool) = pools.get(&key) {
-        return Ok(pool);
+
+    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut of_this_size = pools.iter().filter(|entry| entry.0 == key).map(|entry| &entry.1);
+    if let Some(pool) = of_this_size.find(|pool| shared || Arc::strong_count(pool) == 1) {
+        return Ok(pool.clone());
     }
     let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("hsm-{i}"));
-    let pool = &*Box::leak(Box::new(builder.build()?));
-    pools.insert(key, pool);
+    let pool = Arc::new(builder.build()?);
+    pools.push((key, pool.clone()));
     Ok(pool)
 }
 
@@ -41,7 +50,7 @@ impl Context {
     /// A context on `threads` threads; 0 means `RAYON_NUM_THREADS`, or else every core.
     pub fn new(threads: usize) -> Result<Self> {
         Ok(Self {
-            pool: shared_pool(threads)?,
+            pool: lease_pool(threads)?,
             level: default_level()?,
             cancelled: AtomicBool::new(false),
             done: AtomicUsize::new(0),
@@ -58,7 +67,7 @@ impl Context {
     }
 
     pub fn pool(&self) -> &ThreadPool {
-        self.pool
+        &self.pool
     }
 
     /// Makes the running call return [`Error::Cancelled`] soon. Any thread may call this.

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::dual::{Dual, Phase};
 use super::{Problem, Settings, Solution};
+use crate::error::check_value;
 use crate::runtime::Aligned;
 use crate::{Context, Result};
 
@@ -53,6 +54,7 @@ struct Learner {
     /// The state at the end of the last sweep.
     previous: Vec<f32>,
     slots: Vec<usize>,
+    scores: Vec<f64>,
 }
 
 impl Learner {
@@ -75,6 +77,14 @@ impl Learner {
         }
     }
 
+    #[inline(always)]
+    fn score<S: Simd, K: Store>(&mut self, simd: S, store: &K, images: &[u32], batch: &K::Batch) {
+        for (slot, &image) in images.iter().enumerate() {
+            let stored = store.score(simd, &self.state, batch, slot, image as usize);
+            self.scores.push(self.dual.score(image as usize, stored));
+        }
+    }
+
     fn finish_sweep(&mut self) {
         let momentum = self.dual.finish_sweep();
         for (state, previous) in self.state.iter_mut().zip(&mut self.previous) {
@@ -83,19 +93,22 @@ impl Learner {
     }
 }
 
-/// Solves `problems`, which share the images of `store`.
+/// Solves `problems`, which share the images of `store`, then scores the images `probes`.
 pub fn descend<K: Store>(
     ctx: &Context,
     store: &K,
     problems: &[Problem],
     settings: Settings,
+    probes: &[u32],
 ) -> Result<Vec<Solution>> {
+    let stray = probes.iter().find(|&&image| image as usize >= store.images());
+    check_value(stray.is_none(), "a probe", "one of the images", stray)?;
     ctx.run(problems.len(), || {
         let learner = |(problem, data)| {
             let dual = Dual::new(data, settings, store.images())?;
             let (state, previous) =
                 (Aligned::zeros(store.state_len()), vec![0.0; store.state_len()]);
-            Ok(Learner { problem, dual, state, previous, slots: Vec::new() })
+            Ok(Learner { problem, dual, state, previous, slots: Vec::new(), scores: Vec::new() })
         };
         let mut learners: Vec<_> =
             problems.par_iter().enumerate().map(learner).collect::<Result<_>>()?;
@@ -130,6 +143,13 @@ pub fn descend<K: Store>(
             running.retain(|learner| !matches!(learner.dual.phase, Phase::Done(_)));
             ctx.advance(before - running.len())?;
         }
-        Ok(learners.into_iter().map(|learner| learner.dual.into_solution()).collect())
+        for images in probes.chunks(store.batch_len(learners.len())) {
+            store.load(images, &mut current);
+            learners.par_iter_mut().for_each(|learner| {
+                dispatch!(ctx.level(), simd => learner.score(simd, store, images, &current))
+            });
+            ctx.check()?;
+        }
+        Ok(learners.into_iter().map(|learner| learner.dual.into_solution(learner.scores)).collect())
     })
 }

@@ -132,15 +132,22 @@ impl Dual {
         std::hint::black_box(read.fold(0, |all, bits| all | bits));
     }
 
+    /// The score of image `i`, from its score in the store.
+    #[inline(always)]
+    pub fn score(&self, i: usize, stored: f32) -> f64 {
+        let left = f64::from(self.coordinates[i].left);
+        f64::from(stored) + ((self.constant - left) * self.sums.0 - self.sums.1)
+    }
+
     /// Visits image `i`, whose score in the store is `stored`. Returns the change of `a_i y_i`.
     #[inline(always)]
     pub fn visit(&mut self, i: usize, stored: f32) -> f64 {
+        let score = self.score(i, stored);
         let c = &mut self.coordinates[i];
         let (sign, cost, alpha) = (1f64.copysign(c.signed_cost), c.signed_cost.abs(), c.alpha);
         let mut step = alpha;
         if self.phase != Phase::Restore {
-            let correction = (self.constant - f64::from(c.left)) * self.sums.0 - self.sums.1;
-            let margin = sign * (f64::from(stored) + correction);
+            let margin = sign * score;
             let shortfall = (1.0 - margin).max(0.0);
             let (ridge, upper, loss) = match self.settings.loss {
                 Loss::Hinge => (0.0, cost, cost * shortfall),
@@ -231,13 +238,14 @@ impl Dual {
         }
     }
 
-    pub fn into_solution(self) -> Solution {
+    pub fn into_solution(self, scores: Vec<f64>) -> Solution {
         Solution {
             coefficients: self
                 .coordinates
                 .iter()
                 .map(|c| c.alpha.copysign(c.signed_cost))
                 .collect(),
+            scores,
             passes: self.passes,
             relative_gap: self.relative_gap,
             outcome: if let Phase::Done(outcome) = self.phase {

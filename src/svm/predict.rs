@@ -72,6 +72,7 @@ pub fn scores(
     weights: &[f32],
     out: &mut [f64],
 ) -> Result<()> {
+    u.check_fits(x)?;
     let components = u.components();
     let classes = count_rows("the weights", weights.len(), x.width() * components)?;
     check_length("the output", out.len(), x.rows() * classes)?;

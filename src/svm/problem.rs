@@ -54,6 +54,8 @@ pub enum Outcome {
 pub struct Solution {
     /// `a_i y_i`.
     pub coefficients: Vec<f64>,
+    /// The solver's own score of each image that was asked for, with or without a cost.
+    pub scores: Vec<f64>,
     pub passes: usize,
     pub relative_gap: f64,
     pub outcome: Outcome,

@@ -87,6 +87,8 @@ impl<'a> StreamStore<'a> {
         relationships: &[Relationship],
     ) -> Result<Self> {
         let (components, regions) = (u.components(), x.regions());
+        u.check_fits(&x)?;
+        v.check_fits(&x)?;
         check_length("v", v.components(), components)?;
         let fits = components.is_power_of_two() && components <= LANES;
         check_value(fits, "the components", "1, 2, 4, 8 or 16", components)?;
@@ -112,25 +114,26 @@ impl<'a> StreamStore<'a> {
         Ok(Self { level, x, u, v: (u != v).then_some(v), components, stride, spreads, nonzeros })
     }
 
-    fn read(&self, image: usize, entries: &mut Entries<f32>, row: &mut Row) {
-        dispatch!(self.level, simd => {
-            self.x.nonzeros(simd, image, 0..self.x.width(), entries);
-            self.u.expand(simd, entries.values(), &mut row.u);
-            if let Some(v) = self.v {
-                v.expand(simd, entries.values(), &mut row.v);
-            }
-            row.offsets.clear();
-            row.region_ends.clear();
-            let (words, stride) = (self.x.words() as u32, self.stride as u32);
-            let mut columns = entries.columns();
-            for region in 0..self.x.regions() as u32 {
-                let inside;
-                (inside, columns) = columns.split_at(columns.partition_point(|&c| c < (region + 1) * words));
-                let base = region * self.components as u32;
-                row.offsets.extend(inside.iter().map(|column| (column - region * words) * stride + base));
-                row.region_ends.push(row.offsets.len());
-            }
-        })
+    #[inline(always)]
+    fn read<S: Simd>(&self, simd: S, image: usize, entries: &mut Entries<f32>, row: &mut Row) {
+        self.x.next_nonzeros(simd, (image, &mut 0), 0..self.x.width(), self.u.origin(), entries);
+        self.u.expand(simd, entries, &mut row.u);
+        if let Some(v) = self.v {
+            v.expand(simd, entries, &mut row.v);
+        }
+        row.offsets.clear();
+        row.region_ends.clear();
+        let (words, stride) = (self.x.words() as u32, self.stride as u32);
+        let mut columns = entries.columns();
+        for region in 0..self.x.regions() as u32 {
+            let inside;
+            (inside, columns) =
+                columns.split_at(columns.partition_point(|&c| c < (region + 1) * words));
+            let base = region * self.components as u32;
+            row.offsets
+                .extend(inside.iter().map(|column| (column - region * words) * stride + base));
+            row.region_ends.push(row.offsets.len());
+        }
     }
 
     #[inline(always)]
@@ -224,7 +227,7 @@ impl<'a> StreamStore<'a> {
         ctx.run(self.x.rows(), || {
             let images = out.par_chunks_mut(count).enumerate();
             images.try_for_each_init(buffers, |(entries, row, state), (image, out)| {
-                self.read(image, entries, row);
+                dispatch!(self.level, simd => self.read(simd, image, entries, row));
                 dispatch!(self.level, simd => with_components!(self.components, W => {
                     self.add_unmixed::<W>(state, row, 1.0);
                     if self.spreads.is_empty() {
@@ -264,7 +267,7 @@ impl Store for StreamStore<'_> {
         batch.resize_with(batch.len().max(images.len()), Row::default);
         let rows = batch.par_iter_mut().zip(images).with_min_len(4);
         rows.for_each_init(Entries::default, |entries, (row, &image)| {
-            self.read(image as usize, entries, row)
+            dispatch!(self.level, simd => self.read(simd, image as usize, entries, row))
         });
     }
 

@@ -129,6 +129,7 @@ pub fn weighted_sums(
     coefficients: &[f32],
     out: &mut [f32],
 ) -> Result<()> {
+    v.check_fits(x)?;
     let components = v.components();
     let classes = count_rows("the output", out.len(), x.width() * components)?;
     check_length("the coefficients", coefficients.len(), x.rows() * classes)?;

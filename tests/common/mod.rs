@@ -1,7 +1,7 @@
 //! Seeded inputs, shared by the Rust tests and the benches.
 #![allow(dead_code, reason = "each target uses some of it")]
 
-use hsm_rs::kernel::{Table, ValueMap};
+use hsm_rs::kernel::{Function, Table, ValueMap};
 use hsm_rs::matrix::Features;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -72,5 +72,5 @@ pub fn scaled_powers(components: usize, scale: f64) -> ValueMap {
         index => node(index).powf((i % components + 1) as f32 / 2.0),
     };
     let samples: Vec<f32> = (0..31 * 256 * components).map(sample).collect();
-    ValueMap::Table(Table::new(&samples, components, scale, -30, 8).unwrap())
+    Function::Table(Table::new(&samples, components, scale, -30, 8).unwrap()).into()
 }

@@ -33,7 +33,7 @@ class ValueMap:
         return 1 if self.table is None else self.table.shape[1]
 
     def core(self) -> _core.Map:
-        return _core.Map(self.kind, self.table, self.scale, self.lowest, self.bits)
+        return _core.Map(self.kind, self.table, self.scale, self.lowest, self.bits, None)
 
     def widened(self, n_components: int) -> "ValueMap":
         """Return this map with components of zero appended."""

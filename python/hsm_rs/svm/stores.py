@@ -64,7 +64,7 @@ class GramStore:
         if u is None or v is None:
             return cls(gram(run, expansion.p, R, x, None, np.float32))
         out = zeros((len(x), len(x)), np.float32, "The Gram matrix", 'Use store="stream".')
-        _core.expanded_gram(run, u.core(), v.core(), R, x, out)
+        _core.expanded_gram(run, (u.core(), v.core()), R, x, True, out)
         return cls(out, u is v)
 
     def diagonal(self, run: _core.Job) -> np.ndarray:

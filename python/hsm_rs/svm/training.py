@@ -113,6 +113,7 @@ class _Problems:
     tol: float
     max_iter: int
     seed: int
+    probes: np.ndarray
 
 
 def descend(
@@ -130,9 +131,9 @@ def descend(
         raise ValueError('C times the weights is out of range for these features. Use C="auto".')
     kernel = (centring.diagonal, centring.left, right, constant)
     stop = (settings.squared, settings.tol, settings.max_iter, settings.seed)
-    problems = _Problems(labels.positive, costs, *kernel, labels.start, *stop)
+    problems = _Problems(labels.positive, costs, *kernel, labels.start, *stop, np.zeros(0, np.uint32))
     dual = np.zeros(labels.positive.shape)
-    reports = map(np.array, zip(*store.descend(run, problems, dual), strict=True))
+    *reports, _ = map(np.array, zip(*store.descend(run, problems, dual), strict=True))
 
     total, coefficients = dual.sum(axis=1), dual
     if settings.fit_intercept:  # each centred image is itself less the weighted mean

@@ -1,0 +1,91 @@
+//! Whole images through a value map: the explicit features of Eq. 15, and their lengths.
+
+use fearless_simd::{dispatch, prelude::*};
+use rayon::prelude::*;
+
+use super::{Expansion, Reader, Relationship, ValueMap};
+use crate::error::check_length;
+use crate::linalg::{add_scaled, dot};
+use crate::matrix::Features;
+use crate::{Context, Result};
+
+#[inline(always)]
+fn map_row<S: Simd>(
+    simd: S,
+    (x, row): (&Features, usize),
+    map: &ValueMap,
+    spread: &Relationship,
+    (reader, region): &mut (Reader, Vec<f32>),
+    out: &mut [f32],
+) {
+    let components = map.components();
+    let len = x.words() * components;
+    let mut bookmark = 0;
+    for q in 0..x.regions() {
+        let all_words = x.columns_of(q, &(0..x.words()));
+        let (columns, mapped) = reader.read(simd, x, map, (row, &mut bookmark), all_words);
+        region.clear();
+        region.resize(len, 0.0);
+        specialise!(components in [1, 2, 3] => {
+            for (&column, phi) in columns.iter().zip(mapped.chunks_exact(components)) {
+                let word = column as usize - q * x.words();
+                region[word * components..][..components].copy_from_slice(phi);
+            }
+        });
+        for &(p, weight) in spread.row(q) {
+            add_scaled(simd, &mut out[p * len..][..len], weight as f32, region);
+        }
+    }
+}
+
+/// Adds `sum_q mixing[p][q] map(x^q)` to `out`, of shape (n, N, d, components): Eq. 15.
+pub fn feature_map(
+    ctx: &Context,
+    x: &Features,
+    map: &ValueMap,
+    mixing: &Relationship,
+    out: &mut [f32],
+) -> Result<()> {
+    let width = x.width() * map.components();
+    map.check_fits(x)?;
+    check_length("R's rows", mixing.regions(), x.regions())?;
+    check_length("the output", out.len(), x.rows() * width)?;
+    let spread = mixing.transposed();
+    ctx.run(x.rows(), || {
+        let rows = out.par_chunks_mut(width).enumerate();
+        rows.try_for_each_init(Default::default, |scratch, (row, out)| {
+            dispatch!(ctx.level(), simd => map_row(simd, (x, row), map, &spread, scratch, out));
+            ctx.advance(1)
+        })
+    })
+}
+
+#[inline(always)]
+fn squared_length<S: Simd>(
+    simd: S,
+    x: &Features,
+    map: &ValueMap,
+    row: usize,
+    reader: &mut Reader,
+) -> f64 {
+    /// Columns read at a time, so that they stay in the first-level cache.
+    const CHUNK: usize = 2048;
+    let (mut total, mut bookmark) = (0.0, 0);
+    for first in (0..x.width()).step_by(CHUNK) {
+        let columns = first..x.width().min(first + CHUNK);
+        let (_, mapped) = reader.read(simd, x, map, (row, &mut bookmark), columns);
+        total += f64::from(dot(simd, mapped, mapped));
+    }
+    total
+}
+
+/// `|map(x_i)|^2` for each image.
+pub fn squared_lengths(ctx: &Context, x: &Features, map: &ValueMap) -> Result<Vec<f64>> {
+    map.check_fits(x)?;
+    let length = |reader: &mut Reader, row: usize| {
+        ctx.check()?;
+        Ok(dispatch!(ctx.level(), simd => squared_length(simd, x, map, row, reader)))
+    };
+    let rows = (0..x.rows()).into_par_iter().with_min_len((1usize << 16).div_ceil(x.width()));
+    ctx.run(0, || rows.map_init(Reader::default, length).collect())
+}
