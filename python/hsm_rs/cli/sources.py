@@ -11,7 +11,7 @@ import numpy as np
 from hsm_rs._runtime import batches, progress_bar
 from hsm_rs.cli import say
 from hsm_rs.cli.models import check_same_encoder
-from hsm_rs.io import archives, folders
+from hsm_rs.io import _folders, archives
 from hsm_rs.io.datasets import Dataset, drop_unreadable, read_dataset
 from hsm_rs.io.feature_files import FeatureSet, read_features
 from hsm_rs.recipes import configure
@@ -28,12 +28,12 @@ def check_output(output: str | None, *inputs: str | None) -> None:
 
 
 def _holds_features(path: Path) -> bool:
-    folders.require_path(path)
-    return path.is_file() and path.suffix.lower() not in _TABLES and not folders.is_image(path)
+    _folders.require_path(path)
+    return path.is_file() and path.suffix.lower() not in _TABLES and not _folders.is_image(path)
 
 
 def _unlabelled(paths: Sequence[str]) -> Dataset:
-    images = folders.find_images(paths)
+    images = _folders.find_images(paths)
     return Dataset(images, np.zeros(len(images)))
 
 
@@ -75,8 +75,8 @@ def read_source(args: Namespace, name: str, *, need_labels: bool) -> FeatureSet:
     if labels:
         raise ValueError("--labels is for features. For images, give the label CSV as the data.")
     if path.is_dir():  # class folders and a CSV both label their images
-        table = any(entry.suffix.lower() in _TABLES for entry in folders.entries(path))
-        classes = len(folders.subfolders(path)) > 1 and not folders.images_in(path)
+        table = any(entry.suffix.lower() in _TABLES for entry in _folders.entries(path))
+        classes = len(_folders.subfolders(path)) > 1 and not _folders.images_in(path)
         labelled = need_labels or table or classes
     elif not (labelled := path.suffix.lower() in _TABLES) and need_labels:
         raise ValueError(f"{name} is one image. Give a folder per class, or a label CSV.")

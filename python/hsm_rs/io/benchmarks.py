@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hsm_rs.io._folders import images_in, require_path, subfolders
 from hsm_rs.io.datasets import Dataset, from_classes
-from hsm_rs.io.folders import images_in, require_path, subfolders
 
 Folder = str | os.PathLike[str]
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from hsm_rs._runtime import map_in_threads, progress_bar, thread_count
-from hsm_rs.io import folders
-from hsm_rs.io.folders import find_images
+from hsm_rs.io import _folders
+from hsm_rs.io._folders import find_images
+from hsm_rs.io._label_csv import read_label_csv
 from hsm_rs.io.images import ImageError, read_image
-from hsm_rs.io.label_csv import read_label_csv
 
 __all__ = ["Dataset", "drop_unreadable", "find_images", "read_dataset", "split_readable"]
 
@@ -73,18 +73,18 @@ def read_dataset(path: str | os.PathLike[str], *, allow_missing: bool = False) -
     Dataset
     """
     path = Path(path)
-    folders.require_path(path)
+    _folders.require_path(path)
     if not path.is_dir():
         return Dataset(*read_label_csv(path, allow_missing))
 
-    tables = [file for file in folders.entries(path) if file.suffix.lower() in (".csv", ".tsv")]
+    tables = [file for file in _folders.entries(path) if file.suffix.lower() in (".csv", ".tsv")]
     if named := [table for table in tables if table.stem.lower() == "labels"]:
         return read_dataset(named[0], allow_missing=allow_missing)
     parts = _split_folders(path)
     dataset = from_classes(
-        (folder.name, folders.images_under(folder))
+        (folder.name, _folders.images_under(folder))
         for part in parts or [path]
-        for folder in folders.subfolders(part)
+        for folder in _folders.subfolders(part)
     )
     if tables and len(set(dataset.labels)) < 2:  # a lone "images" folder is not a class
         if len(tables) > 1:
@@ -95,7 +95,7 @@ def read_dataset(path: str | os.PathLike[str], *, allow_missing: bool = False) -
             f"{path} holds no class folders with images. Put each class's images in a folder of "
             "its own, or give a label CSV."
         )
-    if loose := [image for part in {path, *parts} for image in folders.images_in(part)]:
+    if loose := [image for part in {path, *parts} for image in _folders.images_in(part)]:
         warnings.warn(
             f"{len(loose)} image(s) outside the class folders have no label and are left out, "
             f"such as {min(loose)}.",
@@ -103,18 +103,18 @@ def read_dataset(path: str | os.PathLike[str], *, allow_missing: bool = False) -
         )
     if len(parts) > 1:
         splits = [image.relative_to(path).parts[0] for image in dataset.paths]
-        dataset.is_train = folders.training_mask(splits)
+        dataset.is_train = _folders.training_mask(splits)
     return dataset
 
 
 def _split_folders(root: Path) -> list[Path]:
     """The train and test folders in `root`, or nothing if its folders are classes."""
-    found = folders.subfolders(root)
-    parts = [folder for folder in found if folder.name.lower() in folders.SPLIT_NAMES]
+    found = _folders.subfolders(root)
+    parts = [folder for folder in found if folder.name.lower() in _folders.SPLIT_NAMES]
     if len(parts) < 2 and parts != found:  # "train" beside "car" is a class
         return []
     for other in found:
-        if other not in parts and any(folders.images_under(other)):
+        if other not in parts and any(_folders.images_under(other)):
             warnings.warn(f"{other} is not a train or test folder and is left out.", stacklevel=3)
     return parts
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from hsm_rs.features import RegionFeatures, check_region_count
 from hsm_rs.io import archives, model_state
-from hsm_rs.io.libsvm import read_libsvm
+from hsm_rs.io._libsvm import read_libsvm
 
 _KIND = "a feature file"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-from hsm_rs.io.folders import has_image_suffix
+from hsm_rs.io._folders import has_image_suffix
 
 _FORMULA = re.compile(r"\s*[-+=@]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hsm_rs.io.folders import SPLIT_NAMES, TRAIN_NAMES, has_image_suffix, training_mask
+from hsm_rs.io._folders import SPLIT_NAMES, TRAIN_NAMES, has_image_suffix, training_mask
 from hsm_rs.io.tables import Column, Table, read_table
 
 _LABEL_HEADINGS = ("label", "labels", "class", "classname", "category")
