@@ -48,7 +48,7 @@ def main():
     args = parser.parse_args()
 
     data = read_dataset(args.folder)
-    samples = protocol.Samples(data.labels, X=region_features(data.paths), is_train=data.is_train)
+    data.X = region_features(data.paths)
     # The tokens are signed, so the kernel is linear. Cross-validation keeps R = I if HSM loses.
     classifiers = {
         "SPM": hsm_rs.HSMClassifier("linear", relationship="identity"),
@@ -56,8 +56,8 @@ def main():
         "cross-validated": hsm_rs.HSMClassifierCV("linear"),
     }
     methods = {name: make_pipeline(classifier) for name, classifier in classifiers.items()}
-    splits = protocol.make_splits(samples, train_per_class=args.train_per_class)
-    print(tables.aligned(tables.result_rows(protocol.evaluate(samples, None, methods, splits))))
+    splits = protocol.make_splits(data, train_per_class=args.train_per_class)
+    print(tables.aligned(tables.result_rows(protocol.evaluate(data, None, methods, splits))))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from sklearn.datasets import dump_svmlight_file
 import hsm_rs
 from hsm_rs.cli import encode
 from hsm_rs.encoding.base import Encoder
-from hsm_rs.evaluation.protocol import Samples, make_splits
+from hsm_rs.evaluation.protocol import make_splits
+from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.feature_files import read_features
 from reference import histograms
 
@@ -74,7 +75,7 @@ def test_evaluate_learns_from_training_images_only(digits, images, hsm, monkeypa
         hsm("evaluate", digits, "--train-per-class", 5, "--rounds", 2, "--json", *SMALL)[0]
     )
     paths, labels = map(np.array, images)
-    splits = make_splits(Samples(labels), rounds=2, train_per_class=5)
+    splits = make_splits(Dataset(labels=labels), rounds=2, train_per_class=5)
     assert learned == [paths[train].tolist() for train, _ in splits]
     for (train, test), score in zip(splits, summary["methods"]["HSM"]["scores"], strict=True):
         assert sorted([*train, *test]) == list(range(48))
@@ -170,7 +171,7 @@ def test_an_interrupted_encode_resumes(digits, hsm, tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["X.npz", "whole.npz"]
 
     assert resumed.seen.sum() == 12
-    for _, test in make_splits(Samples(resumed.labels, seen=resumed.seen), train_per_class=2):
+    for _, test in make_splits(resumed, train_per_class=2):
         assert len(test) == 36
         assert not resumed.seen[test].any()
     hsm("train", digits, "-o", tmp_path / "other.hsm", *SMALL)

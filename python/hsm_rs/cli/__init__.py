@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
+from hsm_rs._errors import Advice
 from hsm_rs.cli.parser import build_parser
 
 #: The library's messages name Python arguments; these are the same on the command line.
@@ -32,6 +33,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, Advice):
+        return error.spelled(lambda option: f"--{option.name.replace('_', '-')}")
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return str(error) or type(error).__name__

@@ -38,10 +38,9 @@ def run(args: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_digits(Path(folder), seed=args.seed)
         data = read_dataset(folder)
-        samples = protocol.Samples(data.labels, data.paths)
-        splits = protocol.make_splits(samples, rounds=3, train_per_class=30, seed=args.seed)
+        splits = protocol.make_splits(data, rounds=3, train_per_class=30, seed=args.seed)
         methods = protocol.with_baseline(pipeline[1:])
-        result = protocol.evaluate(samples, pipeline[0], methods, splits, verbose=not args.quiet)
+        result = protocol.evaluate(data, pipeline[0], methods, splits, verbose=not args.quiet)
     if not args.json:
         print(f"Handwritten digits of {_DIGIT} pixels, placed at random in images of {_SIDE}.")
     show(result, args.json)

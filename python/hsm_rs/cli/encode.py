@@ -17,9 +17,9 @@ from hsm_rs._cluster import worker_count
 from hsm_rs._runtime import batches, progress_bar, require_memory
 from hsm_rs.cli import models, say, sources
 from hsm_rs.cli.parser import RECIPE_FLAGS
-from hsm_rs.evaluation.protocol import Samples
 from hsm_rs.features import RegionFeatures
-from hsm_rs.io.feature_files import FeatureSet, read_features, write_features
+from hsm_rs.io.datasets import Dataset
+from hsm_rs.io.feature_files import read_features, write_features
 from hsm_rs.io.model_file import load, read_metadata, save
 from hsm_rs.recipes import configure
 
@@ -29,7 +29,7 @@ SHARD = 128
 _CODEBOOK_SHARE, _CODEBOOK_IMAGES = 0.2, 500
 
 
-def _codebook_rows(data: FeatureSet, seed: int) -> np.ndarray:
+def _codebook_rows(data: Dataset, seed: int) -> np.ndarray:
     """Choose few training images for the codebook, since they can never be test images."""
     assert data.paths is not None
     allowed = (
@@ -37,12 +37,11 @@ def _codebook_rows(data: FeatureSet, seed: int) -> np.ndarray:
         if data.is_train is None or not data.is_train.any()
         else data.is_train
     )
-    labels = np.zeros(len(allowed)) if data.labels is None else data.labels
     # Without labels nothing will be tested, and a fixed split has its test images already.
     free = data.labels is None or not allowed.all()
     share = min(1.0 if free else _CODEBOOK_SHARE, _CODEBOOK_IMAGES / allowed.sum())
     random = np.random.default_rng(seed)
-    groups = [random.permutation(rows[allowed[rows]]) for rows in Samples(labels).groups().values()]
+    groups = [random.permutation(rows[allowed[rows]]) for rows in data.groups().values()]
     return np.sort(np.concatenate([rows[: int(np.ceil(share * len(rows)))] for rows in groups]))
 
 
@@ -56,7 +55,7 @@ def _digest(lines: Sequence[str]) -> str:
     return hashlib.sha256(repr(list(lines)).encode()).hexdigest()[:24]
 
 
-def _prepare(args: Namespace, data: FeatureSet, folder: Path) -> tuple[Pipeline, set[str]]:
+def _prepare(args: Namespace, data: Dataset, folder: Path) -> tuple[Pipeline, set[str]]:
     """Return the recipe with its fitted encoder, and the images that it was learned from."""
     assert data.paths is not None
     saved = folder / "encoder.hsm"
@@ -96,14 +95,15 @@ def _prepare(args: Namespace, data: FeatureSet, folder: Path) -> tuple[Pipeline,
 
 
 def _assemble(shards: list[Path], count: int, folder: Path) -> Any:
-    first = read_features(shards[0]).X
+    first: Any = read_features(shards[0]).X
     if isinstance(first, RegionFeatures):
         require_memory(
             2 * sum(shard.stat().st_size for shard in shards),
             "The features",
             "Encode fewer images.",
         )
-        matrices = [read_features(shard).X.matrix for shard in shards]
+        parts: list[Any] = [read_features(shard).X for shard in shards]
+        matrices = [part.matrix for part in parts]
         return RegionFeatures(sparse.vstack(matrices, format="csr"), first.n_regions)
     # On disk, since dense features may exceed the memory.
     X = np.lib.format.open_memmap(folder / "all.npy", "w+", first.dtype, (count, *first.shape[1:]))
@@ -130,7 +130,7 @@ def run(args: Namespace) -> None:
         for group in batches(len(missing), 1, max(worker_count(), 1)):
             X = encoder.transform([path for _, images in missing[group] for path in images])
             for index, (shard, images) in enumerate(missing[group]):
-                write_features(shard, FeatureSet(X[index * SHARD :][: len(images)]))
+                write_features(shard, Dataset(X[index * SHARD :][: len(images)]))
             bar.update(len(X))
 
     X = _assemble(shards, len(paths), folder)

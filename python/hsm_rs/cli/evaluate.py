@@ -25,16 +25,12 @@ def show(result: protocol.Evaluation, as_json: bool) -> None:
 def run(args: Namespace) -> None:
     sources.check_output(args.report, args.data, args.labels)
     data = sources.read_source(args, args.data, need_labels=True)
-    assert data.labels is not None
-    check_targets(data.labels, len(data.labels))  # before the slow part
-    samples = protocol.Samples(
-        data.labels, data.paths, data.X, data.label_names, data.is_train, seen=data.seen
-    )
+    check_targets(data.labels, len(data))  # before the slow part
     names = ("rounds", "train_per_class", "test_per_class", "train_fraction", "seed")
-    splits = protocol.make_splits(samples, **{name: getattr(args, name) for name in names})
+    splits = protocol.make_splits(data, **{name: getattr(args, name) for name in names})
     encoder, tail = models.split_encoder(models.classifying(args, data))
     result = protocol.evaluate(
-        samples,
+        data,
         encoder if data.X is None else None,
         protocol.with_baseline(tail),
         splits,

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from hsm_rs.cli.parser import CLASSIFIER_FLAGS, RECIPE_FLAGS
-from hsm_rs.io.feature_files import FeatureSet
+from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.model_file import load
 from hsm_rs.io.model_state import encode
 from hsm_rs.recipes import configure, make_recipe
@@ -32,7 +32,7 @@ def running(model: Any, args: Namespace) -> Any:
     return configure(model, n_jobs=args.jobs, verbose=not args.quiet)
 
 
-def recipe(args: Namespace, data: FeatureSet) -> Pipeline:
+def recipe(args: Namespace, data: Dataset) -> Pipeline:
     """Return the steps for `data`: all unfitted, but for the encoder that made its features."""
     if data.X is None:
         pipeline = make_recipe(**given(args, RECIPE_FLAGS), random_state=args.seed)
@@ -42,7 +42,7 @@ def recipe(args: Namespace, data: FeatureSet) -> Pipeline:
     return running(pipeline, args)
 
 
-def classifying(args: Namespace, data: FeatureSet) -> Pipeline:
+def classifying(args: Namespace, data: Dataset) -> Pipeline:
     """Return `recipe`, with the classifier that the flags ask for."""
     pipeline, options = recipe(args, data), given(args, CLASSIFIER_FLAGS)
     if not is_classifier(pipeline[-1]):  # encoded with the encoder of an index, or with a bare one
@@ -79,7 +79,7 @@ def _fingerprint(encoder: Any) -> tuple[Any, list[bytes]]:
     return state, [array.tobytes() for array in arrays.values()]
 
 
-def check_same_encoder(encoder: Any, data: FeatureSet, name: str) -> None:
+def check_same_encoder(encoder: Any, data: Dataset, name: str) -> None:
     """Features from another codebook have the right shape and no meaning, so refuse them."""
     if encoder is None or data.pipeline is None:
         return

@@ -2,10 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._runtime import batches, progress_bar
+from hsm_rs.io.datasets import Dataset
 from hsm_rs.metrics import mean_average_precision, mean_class_accuracy
 
 #: Test images are encoded and scored in batches of about this many bytes of features.
@@ -21,34 +21,8 @@ _BATCH_BYTES = 1 << 29
 Split = tuple[np.ndarray, np.ndarray]
 
 
-@dataclass(eq=False)
-class Samples:
-    """Labelled image files or their features, with fields as in `Dataset` and `FeatureSet`."""
-
-    labels: np.ndarray
-    paths: Sequence[Path] | None = None
-    X: Any = None
-    label_names: list[str] | None = None
-    is_train: np.ndarray | None = None
-    difficult: np.ndarray | None = None
-    seen: np.ndarray | None = None
-
-    def inputs(self, rows: np.ndarray) -> Any:
-        """Return the features of `rows` if there are any, and otherwise their paths."""
-        if self.X is not None:
-            return self.X if len(rows) == len(self.X) else self.X[rows]
-        assert self.paths is not None
-        return [self.paths[row] for row in rows]
-
-    def groups(self) -> dict[str, np.ndarray]:
-        """Return the rows of each class. Multi-label images form one group."""
-        if self.labels.ndim == 2:
-            return {"all": np.arange(len(self.labels))}
-        return {str(c): np.flatnonzero(self.labels == c) for c in np.unique(self.labels)}
-
-
 def make_splits(
-    samples: Samples,
+    samples: Dataset,
     *,
     rounds: int = 5,
     train_per_class: int | None = None,
@@ -60,9 +34,9 @@ def make_splits(
 
     By default half of each class trains. Images that a codebook has seen never test.
     """
-    if samples.labels.ndim == 2 and (train_per_class or test_per_class):
+    if samples.y.ndim == 2 and (train_per_class or test_per_class):
         raise ValueError("Images with several labels have no one class; use --train-fraction.")
-    seen = np.zeros(len(samples.labels), bool) if samples.seen is None else samples.seen
+    seen = np.zeros(len(samples), bool) if samples.seen is None else samples.seen
     fixed = samples.is_train
     if (
         fixed is not None
@@ -116,7 +90,7 @@ class Outcome:
 class Evaluation:
     """Scores are percentages; seconds are the mean of a round."""
 
-    samples: Samples
+    samples: Dataset
     splits: list[Split]
     metric: str
     methods: dict[str, Outcome]
@@ -133,7 +107,7 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """Return the figures as JSON values."""
         gain, p_value = self.gain()
-        names = self.samples.label_names or np.unique(self.samples.labels).tolist()
+        names = self.samples.label_names or np.unique(self.samples.y).tolist()
         return {
             "metric": self.metric,
             "classes": names,
@@ -170,7 +144,7 @@ def with_baseline(tail: Pipeline) -> dict[str, Pipeline]:
 
 
 def evaluate(
-    samples: Samples,
+    samples: Dataset,
     encoder: Any,
     methods: Mapping[str, Pipeline],
     splits: list[Split],
@@ -183,7 +157,7 @@ def evaluate(
     `encoder` is None if `samples` are features already.
     """
     metric = "mean per-class accuracy"
-    if samples.labels.ndim == 2:
+    if samples.y.ndim == 2:
         metric = "11-point mAP" if eleven_point else "mean average precision"
     result = Evaluation(samples, splits, metric, {name: Outcome() for name in methods})
 
@@ -207,7 +181,7 @@ def evaluate(
         X = features(fitted, train)
         for name, method in methods.items():
             with timed(result.methods[name].seconds, "fit"):
-                models[name] = clone(method).fit(X, samples.labels[train])
+                models[name] = clone(method).fit(X, samples.y[train])
         row_bytes = 4 * X.shape[1] * X.shape[2]
         del X
         parts = defaultdict(list)
@@ -232,11 +206,11 @@ def _record(
     outcome: Outcome,
     classifier: Any,
     values: np.ndarray,
-    samples: Samples,
+    samples: Dataset,
     test: np.ndarray,
     eleven_point: bool,
 ) -> None:
-    truth, predicted = samples.labels[test], classifier._decide(values)
+    truth, predicted = samples.y[test], classifier._decide(values)
     if truth.ndim == 1:
         score = mean_class_accuracy(truth, predicted)
     else:

@@ -70,13 +70,13 @@ def _table(rows: Sequence[Sequence[str]], shares: np.ndarray | None = None) -> s
 
 
 def _confusion(result: Evaluation, outcome: Outcome) -> str:
-    truth = np.concatenate([result.samples.labels[test] for _, test in result.splits])
+    truth = np.concatenate([result.samples.y[test] for _, test in result.splits])
     predicted, names = (
         np.concatenate(outcome.predictions),
         list(map(str, result.summary()["classes"])),
     )
     if truth.ndim == 1:
-        classes = np.unique(result.samples.labels)
+        classes = np.unique(result.samples.y)
         counts = np.zeros((len(classes), len(classes)))
         np.add.at(counts, (np.searchsorted(classes, truth), np.searchsorted(classes, predicted)), 1)
         totals = counts.sum(axis=1)
@@ -113,7 +113,7 @@ def _relationship(R: np.ndarray) -> str:
 def _mistakes(result: Evaluation, outcome: Outcome) -> Iterable[str]:
     """Yield a figure for each of the last round's most confident mistakes."""
     samples, (train, test) = result.samples, result.splits[-1]
-    truth, predicted, values = samples.labels[test], outcome.predictions[-1], outcome.values[-1]
+    truth, predicted, values = samples.y[test], outcome.predictions[-1], outcome.values[-1]
     if truth.ndim == 2:
         wrong, names = truth != predicted, np.array(result.summary()["classes"], str)
         badness, failed = (np.abs(values) * wrong).sum(axis=1), wrong.any(axis=1)
@@ -122,7 +122,7 @@ def _mistakes(result: Evaluation, outcome: Outcome) -> Iterable[str]:
         )
     else:
         values = np.stack([-values, values], axis=1) if values.ndim == 1 else values
-        own = np.unique(samples.labels[train]) == truth[:, None]
+        own = np.unique(samples.y[train]) == truth[:, None]
         badness, failed = values.max(axis=1) - (values * own).sum(axis=1), truth != predicted
     for i in [i for i in np.argsort(-badness) if failed[i]][:_MISTAKES]:
         name, picture = f"row {test[i]}", ""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hsm_rs.evaluation.protocol import Samples, evaluate, make_splits
+from hsm_rs.evaluation.protocol import evaluate, make_splits
 from hsm_rs.evaluation.published import EXPERIMENTS, Experiment
 from hsm_rs.io.benchmarks import READERS
 from hsm_rs.recipes import configure
@@ -43,20 +43,17 @@ def reproduce(
     `train_per_class` and `n_words` replace the protocol's, for a quick trial.
     """
     experiments, data = _select(EXPERIMENTS[name](), tables), READERS[name](path)
-    samples = Samples(
-        data.labels, data.paths, None, data.label_names, data.is_train, data.difficult
-    )
     shared = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
     for experiment in experiments:
         sizes: dict[str, Any] = experiment.protocol | (
             {"train_per_class": train_per_class} if train_per_class else {}
         )
-        splits = make_splits(samples, rounds=rounds, seed=seed, **sizes)
+        splits = make_splits(data, rounds=rounds, seed=seed, **sizes)
         encoder = configure(
             experiment.encoder, **shared, n_words=n_words or experiment.encoder.n_words
         )
         methods = {str(i): configure(row.method, **shared) for i, row in enumerate(experiment.rows)}
-        result = evaluate(samples, encoder, methods, splits, eleven_point=True, verbose=verbose)
+        result = evaluate(data, encoder, methods, splits, eleven_point=True, verbose=verbose)
         for row, outcome in zip(experiment.rows, result.methods.values(), strict=True):
             yield {
                 "table": row.table,

@@ -23,7 +23,7 @@ def result_rows(result: Evaluation) -> list[list[str]]:
 
 def describe_splits(result: Evaluation) -> str:
     summary = result.summary()
-    kind = "classes" if result.samples.labels.ndim == 1 else "labels"
+    kind = "classes" if result.samples.y.ndim == 1 else "labels"
     rounds = "1 round" if summary["rounds"] == 1 else f"{summary['rounds']} rounds"
     return (
         f"{len(summary['classes'])} {kind}; {summary['n_train']} training and {summary['n_test']} "

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hsm_rs.io._dataset import Dataset
 from hsm_rs.io._folders import SPLIT_NAMES, TRAIN_NAMES, has_image_suffix, training_mask
 from hsm_rs.io.tables import Column, Table, read_table
 
@@ -16,10 +17,8 @@ _NOTE_HEADINGS = ("note", "notes", "comment", "comments", "remark", "remarks", "
 _FLAG_WORDS = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
 
-def read_label_csv(
-    path: Path, allow_missing: bool = False
-) -> tuple[list[Path], np.ndarray, list[str] | None, np.ndarray | None]:
-    """Return the paths, labels, label names and training mask, as `Dataset` takes them."""
+def read_label_csv(path: Path, allow_missing: bool = False) -> Dataset:
+    """Read the images, labels and split that a CSV gives."""
     table = read_table(path)
     paths = _locate_images(table, allow_missing)
     is_train = _pop_split(table)
@@ -33,7 +32,7 @@ def read_label_csv(
                 f"{table.files[row]} has another label on line {table.lines[first]}. For several "
                 "labels an image, use one row with a 0/1 column per label.",
             )
-    return paths, labels, label_names, is_train
+    return Dataset(labels=labels, label_names=label_names, paths=paths, is_train=is_train)
 
 
 def _locate_images(table: Table, allow_missing: bool) -> list[Path]:

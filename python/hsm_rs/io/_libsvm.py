@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +16,7 @@ def read_libsvm(
     width: int | None,
     zero_based: bool | None,
     label_names: Sequence[str] | None,
-) -> tuple[Any, np.ndarray, list[str] | None, bool]:
+) -> tuple[sparse.csr_array, np.ndarray, list[str] | None, bool]:
     """Return the CSR matrix, the labels, their names if multi-label, and `zero_based` as used."""
     with reading(path, "a feature file (npy, npz or LIBSVM text)"):
         # Indices are loaded as written, so that the choice of base is ours to report.

@@ -63,7 +63,7 @@ def read_sun397(path: Folder, *, partition: int | None = None) -> Dataset:
         dataset = _listed(
             root, lists / f"Training_{partition:02}.txt", lists / f"Testing_{partition:02}.txt"
         )
-    dataset.labels = np.array([label.partition("/")[2] for label in dataset.labels])
+    dataset.labels = np.array([label.partition("/")[2] for label in dataset.y])
     return dataset
 
 

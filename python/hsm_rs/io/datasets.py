@@ -1,95 +1,112 @@
-"""Labelled sets of image files."""
+"""The one reader of data sets."""
 
 import os
 import unicodedata
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from hsm_rs._errors import InputError, Option
 from hsm_rs._runtime import map_in_threads, progress_bar, thread_count
-from hsm_rs.io import _folders
+from hsm_rs.io import _folders, archives
+from hsm_rs.io._dataset import Dataset
 from hsm_rs.io._folders import find_images
 from hsm_rs.io._label_csv import read_label_csv
+from hsm_rs.io.feature_files import read_features
 from hsm_rs.io.images import ImageError, read_image
 
 __all__ = ["Dataset", "drop_unreadable", "find_images", "read_dataset", "split_readable"]
 
-
-@dataclass(eq=False)
-class Dataset:
-    """Image files and their labels.
-
-    Attributes
-    ----------
-    paths : list of Path
-    labels : ndarray of shape (n,) or (n, C)
-        Class names, or a 0/1 matrix with a column per label.
-    label_names : list of str or None
-        The names of that matrix's columns.
-    is_train : bool ndarray of shape (n,) or None
-        The split, if the data set fixes one.
-    difficult : bool ndarray of shape (n, C) or None
-        Entries of `labels`, all 0, that evaluation should ignore.
-    """
-
-    paths: list[Path]
-    labels: np.ndarray
-    label_names: list[str] | None = None
-    is_train: np.ndarray | None = None
-    difficult: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def take(self, rows: Any) -> "Dataset":
-        """Return the images that `rows` selects: indices, a boolean mask or a slice."""
-        rows = np.arange(len(self))[rows]
-        return replace(
-            self,
-            paths=[self.paths[row] for row in rows],
-            labels=self.labels[rows],
-            is_train=None if self.is_train is None else self.is_train[rows],
-            difficult=None if self.difficult is None else self.difficult[rows],
-        )
+_TABLES = (".csv", ".tsv")
 
 
-def read_dataset(path: str | os.PathLike[str], *, allow_missing: bool = False) -> Dataset:
-    """List a data set's images and labels, without decoding the images.
+def read_dataset(
+    path: str | os.PathLike[str],
+    *,
+    need_labels: bool = True,
+    allow_missing: bool = False,
+    labels: str | os.PathLike[str] | None = None,
+    n_regions: int | None = None,
+    width: int | None = None,
+) -> Dataset:
+    """Read a feature file, or list a data set's images and labels without decoding the images.
 
     Parameters
     ----------
     path : path
-        A folder per class, train and test folders of that form, a label CSV, or a folder that
-        holds one.
+        A folder per class, train and test folders of that form, a label CSV, a folder that holds
+        one, or a feature file.
+    need_labels : bool, default=True
+        If false, an image, a plain folder of images and features without labels are read too.
     allow_missing : bool, default=False
         Keep a CSV's rows whose image does not exist, for `drop_unreadable` to report.
-
-    Returns
-    -------
-    Dataset
+    labels : path, optional
+        The labels of a feature file: npy, or text with one a line.
+    n_regions, width : int, optional
+        As in `read_features`.
     """
     path = Path(path)
-    _folders.require_path(path)
-    if not path.is_dir():
-        return Dataset(*read_label_csv(path, allow_missing))
+    if holds_features(path):
+        dataset = read_features(path, n_regions=n_regions, width=width)
+        if labels:
+            dataset.labels = _read_labels(Path(labels), len(dataset))
+            dataset.label_names = None
+        if dataset.labels is None and need_labels:
+            raise InputError(f"{path} has no labels. Give their file with ", Option("labels"), ".")
+        return dataset
+    if labels:
+        raise InputError(Option("labels"), " is for features. Give the label CSV as the data.")
+    if path.is_dir():
+        return _read_folder(path, need_labels, allow_missing)
+    if is_table(path):
+        return read_label_csv(path, allow_missing)
+    if need_labels:
+        raise ValueError(f"{path} is one image. Give a folder per class, or a label CSV.")
+    return Dataset(paths=[path])
 
-    tables = [file for file in _folders.entries(path) if file.suffix.lower() in (".csv", ".tsv")]
+
+def is_table(path: Path) -> bool:
+    """Whether `path` is named as a label CSV is."""
+    return path.suffix.lower() in _TABLES
+
+
+def holds_features(path: Path) -> bool:
+    """Whether `path` is a file, and neither a label CSV nor an image."""
+    _folders.require_path(path)
+    return path.is_file() and not is_table(path) and not _folders.is_image(path)
+
+
+def _read_labels(path: Path, count: int) -> np.ndarray:
+    with archives.reading(path, "a list of labels (npy, or UTF-8 text with one a line)"):
+        if path.suffix.lower() == ".npy":
+            labels = np.load(path)
+        else:
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+            labels = np.array([line.strip() for line in lines if line.strip()])
+    if labels.shape[:1] != (count,):
+        raise ValueError(f"{path} has labels of shape {labels.shape} for {count} rows of features.")
+    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
+def _read_folder(path: Path, need_labels: bool, allow_missing: bool) -> Dataset:
+    tables = [file for file in _folders.entries(path) if is_table(file)]
+    has_classes = len(_folders.subfolders(path)) > 1 and not _folders.images_in(path)
+    if not (need_labels or tables or has_classes):
+        return Dataset(paths=find_images(path))
     if named := [table for table in tables if table.stem.lower() == "labels"]:
-        return read_dataset(named[0], allow_missing=allow_missing)
+        return read_label_csv(named[0], allow_missing)
     parts = _split_folders(path)
     dataset = from_classes(
         (folder.name, _folders.images_under(folder))
         for part in parts or [path]
         for folder in _folders.subfolders(part)
     )
-    if tables and len(set(dataset.labels)) < 2:  # a lone "images" folder is not a class
+    if tables and len(set(dataset.y)) < 2:  # a lone "images" folder is not a class
         if len(tables) > 1:
             raise ValueError(f"{path} holds several CSV files. Give the one with the labels.")
-        return read_dataset(tables[0], allow_missing=allow_missing)
+        return read_label_csv(tables[0], allow_missing)
     if not dataset.paths:
         raise ValueError(
             f"{path} holds no class folders with images. Put each class's images in a folder of "
@@ -99,7 +116,7 @@ def read_dataset(path: str | os.PathLike[str], *, allow_missing: bool = False) -
         warnings.warn(
             f"{len(loose)} image(s) outside the class folders have no label and are left out, "
             f"such as {min(loose)}.",
-            stacklevel=2,
+            stacklevel=3,
         )
     if len(parts) > 1:
         splits = [image.relative_to(path).parts[0] for image in dataset.paths]
@@ -115,7 +132,7 @@ def _split_folders(root: Path) -> list[Path]:
         return []
     for other in found:
         if other not in parts and any(_folders.images_under(other)):
-            warnings.warn(f"{other} is not a train or test folder and is left out.", stacklevel=3)
+            warnings.warn(f"{other} is not a train or test folder and is left out.", stacklevel=4)
     return parts
 
 
@@ -127,7 +144,7 @@ def from_classes(classes: Iterable[tuple[str, Iterable[Path]]]) -> Dataset:
         paths += images
         # macOS stores accents apart from their letters; the class is the same.
         labels += [unicodedata.normalize("NFC", name)] * (len(paths) - len(labels))
-    return Dataset(paths, np.array(labels, dtype=str))
+    return Dataset(labels=np.array(labels, dtype=str), paths=paths)
 
 
 def split_readable(
@@ -163,7 +180,7 @@ def drop_unreadable(
 
     See `split_readable`, which does the same for files without labels.
     """
-    rows, skipped = split_readable(dataset.paths, n_jobs=n_jobs, verbose=verbose)
+    rows, skipped = split_readable(dataset.paths or [], n_jobs=n_jobs, verbose=verbose)
     return dataset.take(rows), skipped
 
 

@@ -2,45 +2,19 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from hsm_rs.features import RegionFeatures, check_region_count
 from hsm_rs.io import archives, model_state
+from hsm_rs.io._dataset import Dataset, Features
 from hsm_rs.io._libsvm import read_libsvm
 
 _KIND = "a feature file"
 
-
-@dataclass(eq=False)
-class FeatureSet:
-    """Region features and what a file says about their rows.
-
-    Attributes
-    ----------
-    X : ndarray of shape (n, N, d) or RegionFeatures
-    labels, label_names, paths, is_train : optional
-        As in `Dataset`.
-    metadata : dict
-        JSON values. For LIBSVM text, ``"zero_based"`` tells how the indices were read.
-    pipeline : Pipeline, optional
-        The recipe whose fitted first step made the features.
-    seen : bool ndarray of shape (n,), optional
-        The rows that its codebook was learned from, which must not be used for testing.
-    """
-
-    X: Any
-    labels: np.ndarray | None = None
-    label_names: list[str] | None = None
-    paths: list[Path] | None = None
-    is_train: np.ndarray | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
-    pipeline: Any = None
-    seen: np.ndarray | None = None
+FeatureSet = Dataset
 
 
 def read_features(
@@ -50,7 +24,7 @@ def read_features(
     width: int | None = None,
     zero_based: bool | None = None,
     label_names: Sequence[str] | None = None,
-) -> FeatureSet:
+) -> Dataset:
     """Read region features, with labels where the file has them.
 
     Parameters
@@ -70,7 +44,7 @@ def read_features(
 
     Returns
     -------
-    FeatureSet
+    Dataset
     """
     path = Path(path)
     if n_regions is not None:
@@ -79,12 +53,12 @@ def read_features(
         magic = file.read(6)
     if magic == np.lib.format.MAGIC_PREFIX:
         with archives.reading(path, _KIND):
-            features = FeatureSet(np.load(path, mmap_mode="r"))
+            features = Dataset(np.load(path, mmap_mode="r"))
     elif magic.startswith(b"PK"):
         features = _read_npz(path)
     else:
         X, y, names, zero_based = read_libsvm(path, n_regions or 1, width, zero_based, label_names)
-        features = FeatureSet(X, y, names, metadata={"zero_based": zero_based})
+        features = Dataset(X, y, names, metadata={"zero_based": zero_based})
     try:
         features.X = _as_regions(features.X, n_regions)
         _check_rows(features)
@@ -100,18 +74,18 @@ def read_features(
     return features
 
 
-def write_features(path: str | os.PathLike[str], features: FeatureSet) -> None:
+def write_features(path: str | os.PathLike[str], features: Dataset) -> None:
     """Write features as npz, atomically.
 
     Parameters
     ----------
     path : path
         Used as it is: no extension is added.
-    features : FeatureSet
+    features : Dataset
     """
     X = _as_regions(features.X, None)
     _check_rows(features)
-    arrays: dict[str, Any] = {"X": X}
+    arrays: dict[str, object] = {"X": X}
     if isinstance(X, RegionFeatures):  # under SciPy's names, so that its load_npz reads the file
         arrays = {name: getattr(X.matrix, name) for name in ("data", "indices", "indptr", "shape")}
         arrays |= {"format": b"csr", "n_regions": X.n_regions}
@@ -124,17 +98,20 @@ def write_features(path: str | os.PathLike[str], features: FeatureSet) -> None:
         "metadata": archives.pack_json(archives.plain_metadata(features.metadata)),
     }
     if features.pipeline is not None:
-        arrays["pipeline"] = archives.pack_json(model_state.encode(features.pipeline, arrays))
+        state: dict[str, np.ndarray] = {}
+        state["pipeline"] = archives.pack_json(model_state.encode(features.pipeline, state))
+        arrays |= state
     archives.write_archive(path, {k: _plain(v) for k, v in arrays.items() if v is not None})
 
 
-def _plain(values: Any) -> np.ndarray:
+def _plain(values: object) -> np.ndarray:
     array = np.asarray(values)
     return np.array(array.tolist()) if array.dtype.hasobject else array  # strings from pandas
 
 
-def _read_npz(path: Path) -> FeatureSet:
+def _read_npz(path: Path) -> Dataset:
     with archives.open_archive(path, _KIND) as archive:
+        X: Features | sparse.sparray
         if "X" in archive:
             X = archive["X"]
         elif "format" in archive:
@@ -148,7 +125,7 @@ def _read_npz(path: Path) -> FeatureSet:
             )
         if "n_regions" in archive:
             X = _as_regions(X, int(archive["n_regions"]))
-        features = FeatureSet(X, archive.get("y"), is_train=archive.get("is_train"))
+        features = Dataset(X, archive.get("y"), is_train=archive.get("is_train"))
         if features.labels is not None and features.labels.shape[1:] == (1,):
             features.labels = features.labels[:, 0]  # a column vector, as from MATLAB
         if features.is_train is not None:
@@ -168,7 +145,7 @@ def _read_npz(path: Path) -> FeatureSet:
         return features
 
 
-def _as_regions(X: Any, n_regions: int | None) -> Any:
+def _as_regions(X: Features | sparse.sparray, n_regions: int | None) -> Features:
     if isinstance(X, RegionFeatures):
         return X
     if X.dtype.kind not in "buif" or X.ndim not in (2, 3) or 0 in X.shape:
@@ -187,8 +164,8 @@ def _as_regions(X: Any, n_regions: int | None) -> Any:
     return RegionFeatures(X, n_regions) if sparse.issparse(X) else X.reshape(len(X), n_regions, -1)
 
 
-def _check_rows(features: FeatureSet) -> None:
-    n = len(features.X)
+def _check_rows(features: Dataset) -> None:
+    n = len(features)
     for name in ("labels", "paths", "is_train", "seen"):
         values = getattr(features, name)
         if values is not None and np.shape(values)[:1] != (n,):

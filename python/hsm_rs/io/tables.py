@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from hsm_rs.io._folders import has_image_suffix
 
@@ -44,7 +44,7 @@ class Table:
         return ValueError(f"{self.path}, line {self.lines[row]}: {message}")
 
 
-def write_csv(file: TextIO, rows: Iterable[Iterable[Any]]) -> None:
+def write_csv(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
     """Write rows so that a spreadsheet runs no cell as a formula.
 
     Parameters
@@ -58,7 +58,7 @@ def write_csv(file: TextIO, rows: Iterable[Iterable[Any]]) -> None:
     )
 
 
-def _is_formula(cell: Any) -> bool:
+def _is_formula(cell: object) -> bool:
     if not isinstance(cell, str | Path):
         return False
     return bool(_FORMULA.match(str(cell))) and not _NUMBER.fullmatch(str(cell))

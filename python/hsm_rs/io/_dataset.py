@@ -1,0 +1,77 @@
+"""The one record of a data set, whether it holds image files or their features."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from hsm_rs.features import RegionFeatures
+
+Features = np.ndarray | RegionFeatures
+_ROW_FIELDS = ("X", "labels", "is_train", "seen", "difficult")
+
+
+@dataclass(eq=False)
+class Dataset:
+    """Image files or their features, and what is known about each. Any part may be None.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n, N, d) or RegionFeatures
+    labels : ndarray of shape (n,) or (n, C)
+        Class names, or a 0/1 matrix with a column per label.
+    label_names : list of str
+        The names of that matrix's columns.
+    paths : list of Path
+    is_train : bool ndarray of shape (n,)
+        The split, if the data set fixes one.
+    metadata : dict
+        JSON values. For LIBSVM text, ``"zero_based"`` tells how the indices were read.
+    pipeline : Pipeline
+        The recipe whose fitted first step made the features.
+    seen : bool ndarray of shape (n,)
+        The rows that its codebook was learned from, which must not be used for testing.
+    difficult : bool ndarray of shape (n, C)
+        Entries of `labels`, all 0, that evaluation should ignore.
+    """
+
+    X: Features | None = None
+    labels: np.ndarray | None = None
+    label_names: list[str] | None = None
+    paths: list[Path] | None = None
+    is_train: np.ndarray | None = None
+    metadata: dict[str, object] = field(default_factory=dict)
+    pipeline: Pipeline | None = None
+    seen: np.ndarray | None = None
+    difficult: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        parts = (self.X, self.paths, self.labels)
+        return next((len(part) for part in parts if part is not None), 0)
+
+    @property
+    def y(self) -> np.ndarray:
+        """`labels`, for work that cannot do without them."""
+        if self.labels is None:
+            raise ValueError("The data set has no labels.")
+        return self.labels
+
+    def take(self, rows: np.ndarray | list[int] | slice) -> "Dataset":
+        """Return the images that `rows` selects: indices, a boolean mask or a slice."""
+        rows = np.arange(len(self))[rows]
+        arrays = {name: getattr(self, name) for name in _ROW_FIELDS}
+        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, paths=self.paths and [self.paths[row] for row in rows], **taken)
+
+    def inputs(self, rows: np.ndarray) -> Features | list[Path]:
+        """Return the features of the indices `rows` if there are any, and otherwise their paths."""
+        if self.X is None:
+            return self.take(rows).paths or []
+        return self.X if np.array_equal(rows, np.arange(len(self))) else self.X[rows]
+
+    def groups(self) -> dict[str, np.ndarray]:
+        """Return the rows of each class. Multi-label or unlabelled images form one group."""
+        if self.labels is None or self.labels.ndim == 2:
+            return {"all": np.arange(len(self))}
+        return {str(c): np.flatnonzero(self.labels == c) for c in np.unique(self.labels)}
