@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from hsm_rs.io.pixels import Size, from_array, from_pil
+from hsm_rs.io._pixels import Size, from_array, from_pil
 
 MAX_PIXELS = 300_000_000
 
