@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
-from hsm_rs.io.images import ImageError, as_image, read_image
+from hsm_rs.io.images import ImageError, as_image, decode_image, original_size, read_image
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 36, 3), dtype=np.uint8)
 DEEP = np.array([[0, 256, 32768, 65535]], dtype=np.uint16)
@@ -92,6 +92,22 @@ def test_exif_orientation(tmp_path, orientation, suffix):
         assert_allclose(as_image(image, color=True), upright, atol=1e-7)
     assert_allclose(read_image(path, color=True), upright, atol=1e-7)
     assert read_image(path, max_size=18).shape == ((12, 18) if orientation < 5 else (18, 12))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_original_size_is_upright_and_unscaled(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = saved(np.zeros((3, 2000), np.uint8), tmp_path / f"a.{suffix}", exif=exif)
+    with Image.open(path) as image:
+        assert original_size(path) == original_size(image) == (3, 2000)
+    assert original_size(RGB) == (36, 24)
+
+
+def test_bytes_decode_as_their_file(tmp_path):
+    path = saved(RGB, tmp_path / "a.jpg")
+    pixels = decode_image(path.read_bytes(), "a.jpg", color=True, max_size=10)
+    assert_array_equal(pixels, read_image(path, color=True, max_size=10))
 
 
 def test_content_decides_the_format(tmp_path):
@@ -183,6 +199,7 @@ def test_masks_rounding_and_overshoot():
         (np.array([[0, 300]]), "ambiguous"),
         (np.array([[0, 1]]), "ambiguous"),
         (np.zeros((3, 8, 8)), "channels last"),
+        (np.zeros((16, 16, 13)), "13 bands.*Pick"),
         (np.zeros(8), "shape"),
         (np.zeros((0, 8)), "empty"),
         (None, "NoneType"),

@@ -1,18 +1,29 @@
 """Files, PIL images and arrays to upright float32 pixels."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
-from PIL.JpegImagePlugin import JpegImageFile
-from PIL.PngImagePlugin import PngImageFile
+from numpy.typing import ArrayLike
+from PIL import Image, UnidentifiedImageError
 
-from hsm_rs.io._pixels import Size, from_array, from_pil
+from hsm_rs.io._formats import Opened, exif_orientation, open_content, open_pil
+from hsm_rs.io._image_checks import MAX_PIXELS, ImageError, Size, check_bands, check_size
+from hsm_rs.io._pixels import Raster, from_array, from_pil, from_raster, pil_transform
 
-MAX_PIXELS = 300_000_000
+__all__ = [
+    "MAX_PIXELS",
+    "ImageError",
+    "ImageLike",
+    "as_image",
+    "decode_image",
+    "original_size",
+    "read_image",
+]
+
+ImageLike = str | os.PathLike[str] | Image.Image | ArrayLike
 
 # EXIF orientation -> (transpose, then the step along rows and along columns).
 _UPRIGHT = {
@@ -26,14 +37,13 @@ _UPRIGHT = {
 }
 
 
-class ImageError(ValueError):
-    """An image that is damaged, too large or in an unknown format."""
-
-
 def read_image(
     path: str | os.PathLike[str], *, color: bool = False, max_size: int | None = 640
 ) -> np.ndarray:
     """Read the picture that a viewer shows: upright, with transparency on white.
+
+    A picture that uses under a quarter of its type's range, such as 12 bits in a 16-bit file, is
+    scaled up. Colours are sRGB.
 
     Parameters
     ----------
@@ -54,31 +64,48 @@ def read_image(
     FileNotFoundError
         If there is no such file.
     ImageError
-        If the file is damaged, is not an image or has more than `MAX_PIXELS` pixels.
+        If the file is damaged, is not an image, or has over four bands or `MAX_PIXELS` pixels.
+    """
+    name = os.fspath(path)
+    return decode_image(_read_bytes(name), name, color=color, max_size=max_size)
+
+
+def decode_image(content: bytes, name: str, *, color: bool, max_size: int | None) -> np.ndarray:
+    """Return what `read_image` would, from the bytes of a file.
+
+    Parameters
+    ----------
+    content : bytes
+        The whole file.
+    name : str
+        What errors call the file.
+    color : bool
+        Return RGB rather than grey.
+    max_size : int or None
+        A longer side than this is scaled down to it. None keeps the size.
+
+    Returns
+    -------
+    ndarray of shape (H, W) or (H, W, 3)
+        C-contiguous float32 in [0, 1].
     """
     _check_max_size(max_size)
-    name = os.fspath(path)
-    with open(name, "rb") as file:
-        try:
-            image = _open(file)
-            size = _target_size(image.size, max_size)
-            if 2 * max(size) <= max(image.size):
-                image.draft("RGB" if color else "L", size)  # JPEG decodes at 1/2 to 1/8 scale
-            return _decode(image, color, size)
-        except MemoryError:
-            raise
-        except Exception as error:  # Pillow's decoders raise many types
-            raise _image_error(name, error) from error
+    with _errors_naming(name):
+        image = open_content(content)
+        size = _target_size(image.size, max_size)
+        if isinstance(image, Image.Image) and 2 * max(size) <= max(image.size):
+            _draft(image, color, size)
+        return _upright_pixels(image, color, size)
 
 
-def as_image(image: Any, *, color: bool = False, max_size: int | None = 640) -> np.ndarray:
+def as_image(image: ImageLike, *, color: bool = False, max_size: int | None = 640) -> np.ndarray:
     """Return what `read_image` would, from a path, a PIL image or an array.
 
     Parameters
     ----------
     image : path, PIL image, or array of shape (H, W) or (H, W, 1 | 3 | 4)
         Arrays hold grey, RGB or RGBA as bool, uint8, uint16, other integers in [0, 255] or
-        floats in [0, 1]. The object is left as it is.
+        floats in [0, 1]. NaN and masked pixels are white. The object is left as it is.
     color, max_size
         As for `read_image`.
 
@@ -96,66 +123,118 @@ def as_image(image: Any, *, color: bool = False, max_size: int | None = 640) -> 
         return read_image(image, color=color, max_size=max_size)
     _check_max_size(max_size)
     if isinstance(image, Image.Image):
-        try:
-            return _decode(image, color, _target_size(image.size, max_size))
-        except MemoryError:
-            raise
-        except Exception as error:
-            raise _image_error(getattr(image, "filename", "") or "the PIL image", error) from error
-    array = np.asarray(image)
+        with _errors_naming(_name_of(image)):
+            opened = open_pil(image)
+            return _upright_pixels(opened, color, _target_size(opened.size, max_size))
+    array = _as_array(image)
+    size = _target_size((array.shape[1], array.shape[0]), max_size)
+    return np.ascontiguousarray(from_array(array, color, size))
+
+
+def original_size(image: ImageLike) -> tuple[int, int]:
+    """Return the width and height of the upright picture, before any scaling.
+
+    Parameters
+    ----------
+    image : path, PIL image or array
+        Anything that `as_image` takes. TIFF and other files of over 8 bits are decoded in full.
+
+    Examples
+    --------
+    >>> original_size(np.zeros((2, 5, 3)))
+    (5, 2)
+    """
+    if isinstance(image, str | os.PathLike):
+        name = os.fspath(image)
+        content = _read_bytes(name)
+        with _errors_naming(name):
+            return _upright_size(open_content(content))
+    if isinstance(image, Image.Image):
+        with _errors_naming(_name_of(image)):
+            return _upright_size(open_pil(image))
+    height, width = _as_array(image).shape[:2]
+    return width, height
+
+
+def _read_bytes(name: str) -> bytes:
+    with open(name, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _as_array(image: ArrayLike) -> np.ndarray:
+    array = np.asanyarray(image)  # keeps a mask
     if array.dtype.kind not in "buif":
         raise ValueError(
             "An image must be a path, a PIL image or an array of real numbers, got "
             f"{type(image).__name__} of dtype {array.dtype}."
         )
+    if array.ndim == 3 and array.shape[2] < min(array.shape[:2]):
+        check_bands(array.shape[2])
     if array.ndim < 2 or array.shape[2:] not in [(), (1,), (3,), (4,)]:
         raise ValueError(
             f"An image must have shape (H, W) or (H, W, 1, 3 or 4), got {array.shape}. "
-            "Give one image at a time, with its channels last."
+            "Give one image at a time, with its channels last; of more bands, pick one or three."
         )
-    return from_array(array, color, _target_size((array.shape[1], array.shape[0]), max_size))
+    return array
 
 
-def _open(file: BinaryIO) -> Image.Image:
-    # Image.open applies Pillow's process-wide pixel limit, which phones' photographs exceed.
-    for reader in (JpegImageFile, PngImageFile):
-        with suppress(SyntaxError):  # Pillow's way to say "another format"
-            file.seek(0)
-            return reader(file)
-    image = Image.open(file)
-    if image.format == "EPS":  # decoding would run the file as a PostScript program
-        raise UnidentifiedImageError
-    return image
+def _draft(image: Image.Image, color: bool, size: Size) -> None:
+    """Have a JPEG decode at 1/2 to 1/8 scale, and straight to grey unless its profile matters."""
+    if pil_transform(image) is None:
+        image.info.pop("icc_profile", None)  # an unfit profile might fit the new mode
+        image.draft("RGB" if color else "L", size)
+    else:
+        image.draft(None, size)
 
 
-def _decode(image: Image.Image, color: bool, size: Size) -> np.ndarray:
-    image.load()  # first, because loading a TIFF applies its orientation and removes the tag
-    pixels = from_pil(image, color, size)
-    with suppress(Exception):  # viewers show a picture with broken EXIF as it is stored
-        if turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
-            transpose, down, across = turn
-            pixels = (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
+def _upright_pixels(image: Opened, color: bool, size: Size) -> np.ndarray:
+    if isinstance(image, Raster):
+        pixels = from_raster(image, color, size)
+    else:
+        image.load()
+        pixels = from_pil(image, color, size)
+    if turn := _UPRIGHT.get(_orientation(image)):
+        transpose, down, across = turn
+        pixels = (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
     return np.ascontiguousarray(pixels)
 
 
-def _check_max_size(max_size: Any) -> None:
+def _upright_size(image: Opened) -> Size:
+    width, height = image.size
+    transpose, _, _ = _UPRIGHT.get(_orientation(image), (False, 1, 1))
+    return (height, width) if transpose else (width, height)
+
+
+def _orientation(image: Opened) -> int:
+    return image.orientation if isinstance(image, Raster) else exif_orientation(image)
+
+
+def _check_max_size(max_size: int | None) -> None:
     if max_size is not None and (not isinstance(max_size, Integral) or int(max_size) < 1):
         raise ValueError(f"max_size must be a positive integer or None, got {max_size!r}.")
 
 
 def _target_size(size: Size, max_size: int | None) -> Size:
-    width, height = size
-    if not width or not height:
-        raise ImageError(f"The image is empty ({width} x {height} pixels). Leave it out.")
-    if width * height > MAX_PIXELS:
-        raise ImageError(
-            f"The image has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}. "
-            "Scale it down first."
-        )
+    check_size(size)
     if max_size is None or max(size) <= max_size:
         return size
+    width, height = size
     scale = max_size / max(size)
     return max(round(width * scale), 1), max(round(height * scale), 1)
+
+
+def _name_of(image: Image.Image) -> str:
+    return getattr(image, "filename", "") or "the PIL image"
+
+
+@contextmanager
+def _errors_naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, ImportError):  # neither is the file's fault
+        raise
+    except Exception as error:  # decoders raise many types
+        raise _image_error(name, error) from error
 
 
 def _image_error(name: str, error: Exception) -> ImageError:
