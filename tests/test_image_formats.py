@@ -339,6 +339,11 @@ def test_a_tiff_that_cannot_be_read_is_not_called_damaged(tag, value, message):
         decoded(file.getvalue())
 
 
+def test_an_unsupported_format_is_named():
+    with pytest.raises(ImageError, match="JPEG XL is not supported"):
+        decoded(imagecodecs.jpegxl_encode(RGB))
+
+
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.9])
 @pytest.mark.parametrize(
     "write",

@@ -20,22 +20,24 @@ NOISE = np.random.default_rng(0).normal(size=(64, 64))
 
 
 @pytest.mark.parametrize("gain", [1, 4, 8, 16, 32, 64, 257])
-@pytest.mark.parametrize("brightest", [255, 160])
+@pytest.mark.parametrize("brightest", [255, 200])
 def test_a_change_of_depth_is_undone(gain, brightest):
     shown = PICTURE * brightest // 255
     for stored in (shown * gain, np.dstack([shown * gain] * 3), Image.fromarray(shown * gain)):
         assert_allclose(as_image(stored), shown / 255, atol=0.004)
 
 
-@pytest.mark.parametrize("divisor", [4, 8, 16])
+@pytest.mark.parametrize("divisor", [3, 4, 7, 16])
 def test_a_very_dim_picture_is_brightened(tmp_path, divisor):
     dim = (PICTURE // divisor).astype(np.uint8)
     Image.fromarray(dim).save(tmp_path / "a.png")
     assert_allclose(read_image(tmp_path / "a.png"), dim / dim.max(), atol=1e-6)
-    assert_allclose(as_image(PICTURE / 255 / divisor), PICTURE / 255, atol=1e-6)
+    assert_allclose(as_image(PICTURE / 255 / 2**divisor), PICTURE / 255, atol=1e-6)
 
 
-@pytest.mark.parametrize(("offset", "gain"), [(30000, 1), (30000, 16), (30000, 64), (3000, 2)])
+@pytest.mark.parametrize(
+    ("offset", "gain"), [(30000, 1), (30000, 16), (30000, 64), (3000, 2), (2000, 4)]
+)
 def test_an_offset_is_removed(offset, gain):
     assert_allclose(as_image(offset + gain * PICTURE), PICTURE / 255, atol=1e-6)
 
@@ -81,7 +83,7 @@ def test_a_blank_or_dark_frame_stays_so(frame):
 def test_ordinary_pictures_are_only_divided():
     moon = PICTURE // 32
     moon[30:36, 30:36] = 250
-    for shown in (PICTURE, PICTURE // 3, moon):
+    for shown in (PICTURE, PICTURE // 2, moon):
         assert_array_equal(as_image(np.uint8(shown)), np.float32(shown) / 255)
         assert_array_equal(as_image(shown * 257), np.float32(shown * 257) / 65535)
     fog = np.uint8(120 + PICTURE // 16)

@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from hsm_rs.io._image_checks import check_bands, check_size
+from hsm_rs.io._image_checks import ImageError, check_bands, check_size
 from hsm_rs.io._pixels import Raster
 from hsm_rs.io._profiles import profile_of_primaries
 
@@ -33,6 +33,15 @@ _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b
 _WIDE_PRIMARIES = (9, 11, 12)  # BT.2020 and the two P3s, as ITU-T H.273 numbers them
 # The kind, then the width, height and white level, each after spaces or comments.
 _NETPBM = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,10})" * 3 + rb"\s")
+# Formats that are mistaken for readable ones, by offset and signature.
+_UNSUPPORTED = {
+    (0, b"\xff\x0a"): "JPEG XL",
+    (4, b"JXL "): "JPEG XL",
+    (128, b"DICM"): "DICOM",
+    (0, b"v/1\x01"): "OpenEXR",
+    (0, b"PF\n"): "colour PFM",
+    (0, b"%PDF"): "PDF",
+}
 
 
 def open_content(content: bytes) -> Opened:
@@ -49,10 +58,7 @@ def open_content(content: bytes) -> Opened:
         return PngImageFile(BytesIO(content))
     if content[4:8] == b"ftyp" and content[8:12] in _HEIF_BRANDS and b"avif" not in content[:40]:
         return _open_heif(content)
-    image = Image.open(BytesIO(content))
-    if image.format == "EPS":  # decoding would run the file as a PostScript program
-        raise UnidentifiedImageError
-    return image
+    return _open_other(content)
 
 
 def open_pil(image: Image.Image) -> Opened:
@@ -81,6 +87,19 @@ def exif_orientation(image: Image.Image) -> int:
     with suppress(Exception):  # viewers show a picture with broken EXIF as it is stored
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     return 1
+
+
+def _open_other(content: bytes) -> Image.Image:
+    try:
+        image = Image.open(BytesIO(content))
+    except UnidentifiedImageError:
+        for (offset, signature), name in _UNSUPPORTED.items():
+            if content.startswith(signature, offset):
+                raise ImageError(f"{name} is not supported. Convert it to PNG or TIFF.") from None
+        raise
+    if image.format == "EPS":  # decoding would run the file as a PostScript program
+        raise UnidentifiedImageError
+    return image
 
 
 def _content_of(image: ImageFile.ImageFile) -> bytes:
@@ -135,7 +154,8 @@ def _read_png(content: bytes) -> Raster | None:
     raster = Raster.from_bands(bands, np.iinfo(bands.dtype).max)
     raster.profile = header.info.get("icc_profile")
     # EXIF may follow the pixels, so Pillow would decode them again to look for it.
-    if any(marker in content for marker in _PNG_ORIENTATION_MARKERS):
+    around_pixels = content[: content.find(b"IDAT")] + content[content.rfind(b"IDAT") :]
+    if any(marker in around_pixels for marker in _PNG_ORIENTATION_MARKERS):
         raster.orientation = exif_orientation(header)
     return raster
 

@@ -3,10 +3,10 @@
 Descriptors vanish below an absolute contrast, so a picture that uses little of its type's range
 must be scaled up. Files seldom state their true depth: 12-bit cameras write 16-bit files.
 
-- A *dim* picture stays below a quarter of full scale. White becomes the next power of two, which
-  undoes a change of depth exactly.
-- A *faint* picture spans less than a quarter of the way to white, on top of an offset. It is
-  stretched from its darkest value to its brightest.
+- A *dim* picture stays within a third of full scale. White becomes the next power of two if the
+  picture comes near it, which undoes a change of depth exactly, and else its brightest value.
+- A *faint* picture spans little of the way to white, on top of an offset. It is stretched from its
+  darkest value to its brightest.
 - Hot and dead pixels do not count, and a frame of noise is not amplified.
 """
 
@@ -16,7 +16,12 @@ import numpy as np
 
 Levels = tuple[float, float]  # (black, white)
 
-_LITTLE = 1 / 4  # of full scale: 14 bits of 16 fall just below it
+# Shares of white. Few photographs fall below the first two, so ordinary files are only divided.
+_DIM = 1 / 3
+_FAINT = 1 / 4
+_FAINT_IF_DIM = 1 / 2
+_NEAR = 3 / 4
+
 _SPECK = 3  # pixels across the widest defect
 _MIN_SIDE = 16  # a smaller image is too small to tell a picture from noise
 _MIN_CORRELATION = 0.3  # between neighbours: near 0 in sensor noise, near 1 in photographs
@@ -46,7 +51,8 @@ def find_levels(values: np.ndarray, full_scale: float, *, stretch_faint: bool) -
         return nominal
     white = _white(high, full_scale, is_integer)
     width = max(high - low, _MIN_STRETCH if is_integer else 0)
-    if stretch_faint and width < _LITTLE * white:
+    faint = _FAINT if white == full_scale else _FAINT_IF_DIM
+    if stretch_faint and width < faint * white:
         black = (low + high - width) / 2
         return black, black + width
     return 0.0, white
@@ -60,11 +66,11 @@ def value_range(values: np.ndarray) -> Levels:
 
 
 def _white(peak: float, full_scale: float, is_integer: bool) -> float:
-    if peak > _LITTLE * full_scale:
+    if peak > _DIM * full_scale:
         return full_scale
-    if is_integer:
-        return min(max(2 ** int(peak).bit_length() - 1, _MIN_WHITE), full_scale)
-    return 2.0 ** math.ceil(math.log2(peak))
+    power = 2 ** int(peak).bit_length() - 1 if is_integer else 2.0 ** math.ceil(math.log2(peak))
+    white = power if peak >= _NEAR * power else peak
+    return min(max(white, _MIN_WHITE), full_scale) if is_integer else white
 
 
 def _is_plainly_ordinary(values: np.ndarray, full_scale: float, stretch_faint: bool) -> bool:
@@ -74,8 +80,9 @@ def _is_plainly_ordinary(values: np.ndarray, full_scale: float, stretch_faint: b
     sample = values[down // 2 :: down, across // 2 :: across].flatten()
     sample.sort()
     tail = len(sample) // 12  # more than one row of the sample, which may be a defect
-    low = float(sample[tail]) if stretch_faint else 0.0
-    return float(sample[-1 - tail]) - low > _LITTLE * full_scale
+    high = float(sample[-1 - tail])
+    is_faint = stretch_faint and high - float(sample[tail]) < _FAINT * full_scale
+    return high > _DIM * full_scale and not is_faint
 
 
 def _shows_structure(values: np.ndarray) -> bool:

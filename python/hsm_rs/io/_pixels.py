@@ -107,7 +107,8 @@ def from_array(array: np.ndarray, color: bool, size: Size) -> np.ndarray:
     bands = np.atleast_3d(np.asarray(array))
     missing = None
     if np.ma.is_masked(array):
-        missing = np.atleast_3d(np.ma.getmaskarray(array)).any(axis=2)
+        masked = np.atleast_3d(np.ma.getmaskarray(array))
+        missing = np.asarray(masked.any(axis=2))
         bands = np.where(missing[..., None], bands.dtype.type(0), bands)
     is_float = bands.dtype.kind == "f"
     if not is_float and bands.dtype.type is not np.uint16:
@@ -187,7 +188,8 @@ def _levels(values: np.ndarray, full_scale: int | None) -> Levels:
     low, high = value_range(values)
     if low == high:
         return 0, 1
-    if values.dtype.kind == "f" and _in_unit_range(low, high) and high > -low:
+    is_signed = low < -high / 100  # however small its values
+    if values.dtype.kind == "f" and _in_unit_range(low, high) and not is_signed:
         return find_levels(values, 1, stretch_faint=True)
     return low, high  # no white level is stated: stretch, as scientific viewers do
 

@@ -17,12 +17,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _GREY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MASK, PHOTOMETRIC.CFA)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _LIBTIFF_COLORS = (PHOTOMETRIC.LOGL, PHOTOMETRIC.LOGLUV)
-_LIBTIFF_COMPRESSIONS = (
-    COMPRESSION.CCITTRLE,
-    COMPRESSION.CCITTFAX3,
-    COMPRESSION.CCITTFAX4,
-    COMPRESSION.OJPEG,
-)
+_LIBTIFF_COMPRESSIONS = (2, 3, 4, 6)  # the three of fax machines, and old-style JPEG
 _MAX_BANDS_AS_COLUMNS = 32
 
 
@@ -36,7 +31,8 @@ def read_tiff(content: bytes, frame: int) -> Raster:
             frame = next((i for i, page in pages if not page.aspage().is_reduced), 0)
         page = tiff.pages[frame].aspage()
         check_size((page.imagewidth, page.imagelength))
-        if _needs_libtiff(page) or page.compression == COMPRESSION.JPEG:
+        # Some programs overstate the length of one plain block, which tifffile checks by itself.
+        if _needs_libtiff(page) or not page.is_contiguous:
             _check_complete(page, len(content))
         if shape := _shape_if_bands_are_columns(tiff):
             check_size((shape[1], shape[0]))
@@ -82,6 +78,8 @@ def _needs_libtiff(page: TiffPage) -> bool:
 
 def _rendered(content: bytes, frame: int, page: TiffPage) -> np.ndarray:
     """Return 8-bit RGB in the stored order."""
+    if page.photometric == PHOTOMETRIC.YCBCR and page.bitspersample != 8:
+        raise _unsupported(f"YCbCr of {page.bitspersample} bits")
     rgb = imagecodecs.tiff_decode(content, index=frame, asrgb=True)[..., :3]
     # libtiff mirrors for the orientation but never transposes, so undo that.
     orientation = _orientation(page)
@@ -127,9 +125,10 @@ def _raster(page: TiffPage, bands: np.ndarray) -> Raster:
     # tifffile reports an absent tag as "zero is white".
     raster.zero_is_white = page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE
 
-    # A last band is alpha unless it is declared as something else, such as infrared.
+    # A last band may be declared as something else, such as infrared. OpenCV declares nothing.
     if bands.shape[2] > n_colors:
-        kind = page.extrasamples[-1] if page.extrasamples else EXTRASAMPLE.UNASSALPHA
+        undeclared = EXTRASAMPLE.UNASSALPHA if n_colors == 3 else EXTRASAMPLE.UNSPECIFIED
+        kind = page.extrasamples[-1] if page.extrasamples else undeclared
         if kind in _ALPHA:
             raster.alpha = bands[..., -1]
             raster.is_premultiplied = kind == EXTRASAMPLE.ASSOCALPHA
@@ -177,10 +176,9 @@ def _no_data(page: TiffPage, values: np.ndarray) -> np.ndarray | None:
 def _apply_palette(raster: Raster, page: TiffPage) -> None:
     if page.colormap is None:
         raise OSError("the palette is missing")
-    palette = page.colormap.T
-    if palette.max() > 255:  # the standard says 16 bits, but some programs write 8
-        palette = palette >> 8
-    raster.values = palette.astype(np.uint8)[raster.values[..., 0]]
+    shift = 8 if page.colormap.max() > 255 else 0  # the standard says 16 bits; some write 8
+    palette = (page.colormap.T >> shift).astype(np.uint8)
+    raster.values = palette[raster.values[..., 0]]
     if raster.alpha is not None and raster.full_scale:
         raster.alpha = np.rint(raster.alpha * (255 / raster.full_scale)).astype(np.uint8)
     raster.full_scale = 255

@@ -42,8 +42,8 @@ def read_image(
 ) -> np.ndarray:
     """Read the picture that a viewer shows: upright, with transparency on white.
 
-    A picture that uses under a quarter of its type's range, such as 12 bits in a 16-bit file, is
-    scaled up. Colours are sRGB.
+    A picture that uses little of its type's range, such as 12 bits in a 16-bit file, is scaled up.
+    Colours are sRGB.
 
     Parameters
     ----------
