@@ -14,6 +14,8 @@ pub enum Error {
          {minimum} x {minimum}"
     )]
     ImageTooSmall { width: usize, height: usize, minimum: usize },
+    #[error("line {line}: {cause}")]
+    Syntax { line: usize, cause: String },
     #[error("could not start the worker threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
     #[error("cancelled")]

@@ -20,6 +20,7 @@ mod error;
 #[macro_use]
 pub mod runtime;
 
+pub mod libsvm;
 pub mod linalg;
 pub mod matrix;
 

@@ -7,6 +7,7 @@ mod codebook;
 mod encoding;
 mod job;
 mod kernel;
+mod libsvm;
 mod svm;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
@@ -37,6 +38,7 @@ mod _core {
             Map, exact_gram, expanded_gram, feature_map, group_sums, intersection_affinity,
             region_kernels, squared_lengths, summarise, value_histogram,
         },
+        libsvm::LibsvmPlan,
         svm::{descend_gram, descend_stream, scores, stream_diagonal, weighted_sums},
     };
     use crate::runtime;
