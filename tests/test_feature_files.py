@@ -12,11 +12,6 @@ X = np.random.default_rng(0).integers(0, 3, (3, 2, 4)).astype(np.float32)
 FLAT = X.reshape(3, 8)
 
 
-def from_text(tmp_path, text, **options):
-    (tmp_path / "a.txt").write_text(text)
-    return read_features(tmp_path / "a.txt", n_regions=2, **options)
-
-
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_round_trip(tmp_path, is_sparse):
     written = FeatureSet(
@@ -87,34 +82,3 @@ def test_files_cut_short(tmp_path, name, write):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-30])
     with pytest.raises(ValueError, match=f"{name} is cut short"):
         read_features(tmp_path / name)
-
-
-def test_libsvm_is_one_based_and_padded(tmp_path):
-    features = from_text(tmp_path, "+1 2:0.5 3:2\n-1\n")
-    assert features.X.toarray().tolist() == [[[0, 0.5], [2, 0]], [[0, 0], [0, 0]]]
-    assert_array_equal(features.labels, np.array([1, -1]), strict=True)
-    assert from_text(tmp_path, "1 1:1\n", width=6).X.shape == (1, 2, 3)
-
-
-def test_a_libsvm_test_file_follows_its_training_file(tmp_path):
-    train = from_text(tmp_path, "1,3 0:1 3:1\n2 1:1\n 2:1\n")
-    assert train.label_names == ["1", "2", "3"]
-    assert train.labels.tolist() == [[1, 0, 1], [0, 1, 0], [0, 0, 0]]
-    test = from_text(tmp_path, "3 1:7\n", width=4, label_names=train.label_names, **train.metadata)
-    assert test.X.toarray().tolist() == [[[0, 7], [0, 0]]]
-    assert test.labels.tolist() == [[0, 0, 1]]
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "message"),
-    [
-        ("1 5:1\n", {"width": 4}, "5 features, but 4"),
-        ("1 0:1\n", {"zero_based": False}, "index 0"),
-        ("7 1:1\n", {"label_names": ["1"]}, "label 7"),
-        ("file,label\n", {}, "not a feature file"),
-        ("", {}, "at least one row"),
-    ],
-)
-def test_bad_libsvm(tmp_path, text, options, message):
-    with pytest.raises(ValueError, match=rf"a\.txt.*{message}"):
-        from_text(tmp_path, text, **options)

@@ -19,7 +19,7 @@ TABLES = {
     "targets": [
         *("pipeline.files_to_predictions", "learning.scene_fit", "learning.sun_fit"),
         *("learning.many_small", "learning.exact_gram", "coding.descriptors", "coding.words"),
-        *("coding.lasso", "coding.mixtures"),
+        *("coding.lasso", "coding.mixtures", "reading.libsvm_text"),
     ],
     "memory": ["learning.stream_scaling", "pipeline.encoding_memory"],
     "wide": ["wide.features", "wide.others"],

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, final
 from numpy import ndarray
 
 from hsm_rs._regions import Regions
+from hsm_rs.io._libsvm_text import Rows
 
 __version__: str
 MAX_REGIONS: int
@@ -55,6 +56,15 @@ class Encoder:
     def encode_descriptors(
         self, positions: ndarray, descriptors: ndarray, out: ndarray
     ) -> None: ...
+
+@final
+class LibsvmPlan:
+    lines: int
+    rows: int
+    labels: int
+    entries: int
+    def __new__(cls, job: Job, text: ndarray) -> LibsvmPlan: ...
+    def parse(self, job: Job, text: ndarray, first_line: int, out: Rows) -> None: ...
 
 def simd_level() -> str: ...
 def simd_levels() -> list[str]: ...

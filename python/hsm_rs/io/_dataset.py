@@ -34,6 +34,12 @@ class Dataset:
         The rows that its codebook was learned from, which must not be used for testing.
     difficult : bool ndarray of shape (n, C)
         Entries of `labels`, all 0, that evaluation should ignore.
+    origin : str
+        Where the data set was read from, in words.
+    sources : list of Path
+        Every file that was read, other than images.
+    left_out : list of str
+        What the source holds and the record does not, in words.
     """
 
     X: Features | None = None
@@ -45,6 +51,9 @@ class Dataset:
     pipeline: Pipeline | None = None
     seen: np.ndarray | None = None
     difficult: np.ndarray | None = None
+    origin: str = ""
+    sources: list[Path] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         parts = (self.X, self.paths, self.labels)
@@ -75,3 +84,46 @@ class Dataset:
         if self.labels is None or self.labels.ndim == 2:
             return {"all": np.arange(len(self))}
         return {str(c): np.flatnonzero(self.labels == c) for c in np.unique(self.labels)}
+
+    def describe(self) -> str:
+        """Return one line with the source, the images, the classes, the split and what is left out.
+
+        >>> Dataset(labels=np.array(["a", "b", "a"]), origin="pets").describe()
+        'pets: 3 images, 2 classes (a, b), no fixed split'
+        """
+        facts = [self._describe_rows(), self._describe_labels()]
+        if self.is_train is not None:
+            facts.append(f"{self.is_train.sum():,} to train and {(~self.is_train).sum():,} to test")
+        elif self.labels is not None:
+            facts.append("no fixed split")
+        line = f"{self.origin}: " * bool(self.origin) + ", ".join(facts)
+        if self.left_out:
+            line += f"; left out: {'; '.join(self.left_out)}"
+        return " ".join(line.splitlines())
+
+    def _describe_rows(self) -> str:
+        images = counted(len(self), "image")
+        if self.X is None:
+            return images
+        text = f"{images} as {self.X.shape[1]} x {self.X.shape[2]} features"
+        if "zero_based" in self.metadata:
+            text += f" indexed from {0 if self.metadata['zero_based'] else 1}"
+        return text
+
+    def _describe_labels(self) -> str:
+        if self.labels is None:
+            return "no labels"
+        if self.labels.ndim == 1:
+            names = np.unique(self.labels).tolist()
+            count = counted(len(names), "class")
+        else:
+            names = self.label_names or list(range(self.labels.shape[1]))
+            count = counted(len(names), "tag")
+        shown = names if len(names) <= 4 else [*names[:3], "..."]
+        return f"{count} ({', '.join(map(str, shown))})"
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 class" or "1,000 classes"."""
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else ending}"

@@ -1,10 +1,10 @@
-"""Which files in a folder are images, and which folders are classes or splits."""
+"""Which files in a folder are images."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 # HEIC is listed so that a phone's photographs give an error, rather than vanish, without a plugin.
@@ -13,12 +13,10 @@ IMAGE_SUFFIXES = (
     *(".webp", ".avif", ".heic", ".heif", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
     *(".tga", ".pcx", ".qoi"),
 )
+_ANY_SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
+#: The end of an image's name in a line of text.
+IMAGE_NAME = re.compile(rf'(?:{_ANY_SUFFIX})"?(?=\s|$)', re.IGNORECASE)
 _LITTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
-
-TRAIN_NAMES = {"train", "training", "trainval"}
-VALIDATION_NAMES = {"val", "valid", "validation"}
-TEST_NAMES = {"test", "testing"}
-SPLIT_NAMES = TRAIN_NAMES | VALIDATION_NAMES | TEST_NAMES
 
 
 def find_images(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -46,31 +44,55 @@ def find_images(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 def require_path(path: Path) -> None:
     """Raise FileNotFoundError unless `path` exists."""
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist. Check the path.")
+    if path.exists():
+        return
+    if path.is_symlink():
+        raise FileNotFoundError(
+            f"{path} is a link to {path.readlink()}, which does not exist. Mend or delete it."
+        )
+    raise FileNotFoundError(f"{path} does not exist. Check the path.")
 
 
-def entries(folder: Path) -> list[Path]:
-    """What `folder` holds, without litter, in the same order on every system."""
-    names = sorted(os.listdir(folder))
-    return [folder / name for name in names if name[0] != "." and name not in _LITTER]
+def is_litter(name: str) -> bool:
+    """Whether `name` is hidden, or something that a system leaves in folders."""
+    return name.startswith(".") or name in _LITTER
+
+
+def _scan(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """Each entry but litter and whether it is a folder, in the same order on every system."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if is_litter(entry.name):
+            continue
+        path = folder / entry.name
+        if not entry.is_symlink():
+            yield path, entry.is_dir()
+            continue
+        # A lost image is listed, to be reported or skipped. Anything else may be a whole class.
+        if not has_image_suffix(entry.name):
+            require_path(path)
+        yield path, path.is_dir()
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files directly in `folder`."""
+    return [path for path, is_folder in _scan(folder) if not is_folder]
 
 
 def subfolders(folder: Path) -> list[Path]:
     """The folders directly in `folder`."""
-    return [path for path in entries(folder) if path.is_dir()]
+    return [path for path, is_folder in _scan(folder) if is_folder]
 
 
 def images_in(folder: Path) -> list[Path]:
     """The images directly in `folder`."""
-    return [path for path in entries(folder) if not path.is_dir() and is_image(path)]
+    return list(filter(is_image, files_in(folder)))
 
 
 def images_under(folder: Path) -> Iterator[Path]:
     """The images at any depth in `folder`. Links are followed, unless they lead back up."""
     above = {path.resolve() for path in (folder, *folder.parents)}
-    for path in entries(folder):
-        if not path.is_dir():
+    for path, is_folder in _scan(folder):
+        if not is_folder:
             if is_image(path):
                 yield path
         elif path.resolve() not in above:
@@ -95,13 +117,3 @@ def is_image(path: Path) -> bool:
     except (OSError, ValueError):
         return False
     return True
-
-
-def training_mask(splits: Sequence[str]) -> np.ndarray:
-    """Mark the training rows, given each row's name from `SPLIT_NAMES` in any case.
-
-    Validation rows train if there are test rows, as in VOC's "trainval"; otherwise they test.
-    """
-    names = [split.lower() for split in splits]
-    held_out = VALIDATION_NAMES if TEST_NAMES.isdisjoint(names) else TEST_NAMES
-    return np.array([name not in held_out for name in names], dtype=bool)

@@ -1,124 +1,220 @@
-"""The meaning of a label CSV's columns: files, labels and the split."""
+"""From a label file, a CSV or a list, to its images, labels and split."""
 
-import os
+import posixpath
+import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from hsm_rs._errors import InputError, Option
+from hsm_rs.io import _columns, _labels
 from hsm_rs.io._dataset import Dataset
-from hsm_rs.io._folders import SPLIT_NAMES, TRAIN_NAMES, has_image_suffix, training_mask
-from hsm_rs.io.tables import Column, Table, read_table
+from hsm_rs.io._folders import has_image_suffix
+from hsm_rs.io._locate import locate
+from hsm_rs.io._options import Switch, TableOptions
+from hsm_rs.io._splits import Split, split_mentioned, split_named, training_mask
+from hsm_rs.io._table import Column, Table, read_table
 
-_LABEL_HEADINGS = ("label", "labels", "class", "classname", "category")
-_SPLIT_HEADINGS = ("split", "set", "subset", "partition")
-_INDEX_HEADINGS = ("", "id", "imageid", "index", "unnamed0")
-_NOTE_HEADINGS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
-_FLAG_WORDS = {"false": 0, "true": 1, "no": 0, "yes": 1}
+#: How pandas, R, SQL and spreadsheets write a missing value.
+_MISSING = ("NaN", "nan", "NA", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null")
 
 
-def read_label_csv(path: Path, allow_missing: bool = False) -> Dataset:
-    """Read the images, labels and split that a CSV gives."""
-    table = read_table(path)
-    paths = _locate_images(table, allow_missing)
-    is_train = _pop_split(table)
-    labels, label_names = _labels(table)
-    first_rows: dict[Path, int] = {}
-    for row, image in enumerate(paths):
-        first = first_rows.setdefault(image, row)
-        if first != row and np.any(labels[first] != labels[row]):
+class MissingImageError(InputError, FileNotFoundError):
+    """A label file names an image that does not exist."""
+
+
+class LabelFile:
+    """A label file whose columns are known. `split` is that of all its rows, if it has one."""
+
+    def __init__(self, path: Path, options: TableOptions, split: Split | None = None) -> None:
+        self.table = read_table(path, options.file_column)
+        self.options = options
+        self.split = split or split_mentioned(path.stem)
+        self.chosen = [self.table.column(name, "label_column") for name in options.label_column]
+        self.split_column = _columns.split_column(self.table, options.split_column, self.chosen)
+
+    def label_columns(self) -> list[Column]:
+        multilabel = self.options.multilabel
+        return self.chosen or _columns.label_columns(self.table, self.split_column, multilabel)
+
+    def read(self) -> Dataset:
+        """Return the images with the labels as they are written, or with none."""
+        table = self.table
+        splits = self.split_column and _columns.read_splits(table, self.split_column)
+        paths = _locate_images(table, self.options, splits or [self.split] * len(table.files))
+        dataset = Dataset(paths=paths, sources=[table.path], origin=str(table.path))
+        columns = self.label_columns()
+        if len(columns) > 1:
+            dataset.labels, dataset.label_names = _flag_matrix(table, columns)
+        elif columns:
+            dataset.labels, dataset.label_names = self._one_column(columns[0])
+        else:
+            dataset.labels = _folder_classes(table)
+        splits = splits or self._folder_splits()
+        if splits:
+            dataset.is_train = training_mask(splits)
+        if self.options.multilabel and dataset.labels is not None:
+            return _labels.merge_repeats(_labels.as_tags(dataset))
+        _require_one_label(table, dataset)
+        return dataset
+
+    def _one_column(self, column: Column) -> tuple[np.ndarray, list[str] | None]:
+        table = self.table
+        cells = [" ".join(cell.split()) for cell in column.cells]  # any white space is a space
+        if not any(cells):
+            raise InputError(
+                f"{table.path}: {column} is empty. Fill it in, or choose another with ",
+                Option("label_column"),
+                ".",
+            )
+        for row, cell in enumerate(cells):
+            table.require_text(row, cell)
+        if not self.chosen:
+            _refuse_slips(table, column, cells)
+        multilabel = self.options.multilabel
+        if multilabel is None and column.key == "tags":
+            multilabel = True
+        # Only an image with tags can have none, so an empty cell needs the answer now.
+        if multilabel or "" in cells:
+            tags = _labels.read_tags(cells, multilabel, str(table.path))
+            if tags:
+                return tags
+            raise table.error(
+                cells.index(""),
+                "the label is empty. Fill it in or delete the row; for an image without tags, "
+                "give ",
+                Switch("multilabel", "true"),
+                ".",
+            )
+        return np.array(cells), None
+
+    def _folder_splits(self) -> list[Split] | None:
+        """The split of names such as train/cat/a.jpg and test/a.jpg, if all have one."""
+        if self.options.split_column:
+            return None
+        folders = _folders_of(self.table)
+        splits = {}
+        for folder in set(folders):
+            split = next(filter(None, map(split_named, folder.split("/"))), None)
+            if split is None:
+                return None
+            splits[folder] = split
+        return [splits[folder] for folder in folders] if len(set(splits.values())) > 1 else None
+
+
+def read_file_names(path: Path, options: TableOptions) -> list[Path]:
+    """The images that a label file or a list names, whatever else it says."""
+    table = read_table(path, options.file_column)
+    return _locate_images(table, options, [split_mentioned(path.stem)] * len(table.files))
+
+
+def _locate_images(
+    table: Table, options: TableOptions, splits: Sequence[Split | None]
+) -> list[Path]:
+    root = options.image_folder or table.path.parent
+    names = [cell.replace("\\", "/") for cell in table.files]
+    if "" in names:
+        raise table.error(names.index(""), "the file name is empty. Fill it in or delete the row.")
+    rows_by_split = defaultdict(list)
+    for row, split in enumerate(splits):
+        rows_by_split[split].append(row)
+    found: dict[int, list[Path]] = {}
+    for split, rows in rows_by_split.items():
+        own = [names[row] for row in rows]
+        matches = locate(own, root, split, look_above=options.image_folder is None)
+        found.update(zip(rows, matches, strict=True))
+
+    for row, files in found.items():
+        if len(files) > 1:
             raise table.error(
                 row,
-                f"{table.files[row]} has another label on line {table.lines[first]}. For several "
-                "labels an image, use one row with a 0/1 column per label.",
+                f"{names[row]!r} may be {files[0]} or {files[1]}. Write the name in full, or give ",
+                Option("image_folder"),
+                ".",
             )
-    return Dataset(labels=labels, label_names=label_names, paths=paths, is_train=is_train)
+    _check_missing(table, sorted(row for row in found if not found[row]), root, options)
+    return [found[row][0] if found[row] else root / name for row, name in enumerate(names)]
 
 
-def _locate_images(table: Table, allow_missing: bool) -> list[Path]:
-    bases = [table.path.parent, table.path.parent / "images"]
-    paths, missing = [], []
-    for row, cell in enumerate(table.files):
-        name = cell.replace("\\", "/")
-        spellings = (name, unicodedata.normalize("NFD", name))  # macOS splits off accents
-        candidates = (base / spelling for base in bases for spelling in spellings)
-        found = next((path for path in candidates if os.path.isfile(path)), None)
-        if found is None:
-            if not has_image_suffix(name):
-                raise table.error(row, f"{cell!r} is not an image's name. Fix or delete the row.")
-            missing.append(row)
-        paths.append(found or bases[0] / name)
-    if missing and (not allow_missing or len(missing) == len(paths)):
-        cause = (
-            f"{table.files[missing[0]]} does not exist ({len(missing)} of {len(paths)} images are "
-            f"missing). Give paths relative to {bases[0]} or {bases[1]}."
+def _check_missing(table: Table, missing: list[int], root: Path, options: TableOptions) -> None:
+    has_extensions = any(map(has_image_suffix, table.files))
+    for row in missing:
+        cell = table.files[row]
+        table.require_text(row, cell)
+        if has_extensions and not has_image_suffix(cell):
+            raise table.error(row, f"{cell!r} is not an image's name. Fix or delete the row.")
+    count = len(table.files)
+    if missing and (not options.allow_missing or len(missing) == count):
+        error = table.error(
+            missing[0],
+            f"{table.files[missing[0]]} does not exist ({len(missing)} of {count} images are "
+            f"missing). Give paths relative to {root}, or their folder as ",
+            Option("image_folder"),
+            ", or their column as ",
+            Option("file_column"),
+            ".",
         )
-        raise FileNotFoundError(str(table.error(missing[0], cause)))
-    return paths
+        raise MissingImageError(*error.args)
 
 
-def _pop_split(table: Table) -> np.ndarray | None:
-    """Remove the column that fixes the split, if there is one, and return its training rows."""
-    if len(table.columns) < 2:
+def _refuse_slips(table: Table, column: Column, cells: list[str]) -> None:
+    """Raise if a missing value, or a second spelling of a label, would become a class."""
+    as_written = Option("label_column", column.name or str(column.number))
+    remedy = (" Correct it, or take the labels as written with ", as_written, ".")
+    spellings: dict[str, str] = {}
+    for cell in dict.fromkeys(cells):
+        if cell in _MISSING:
+            raise table.error(cells.index(cell), f"the label is {cell!r}.", *remedy)
+        for label in map(str.strip, re.split("[|;]", cell)):
+            plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", label))
+            # Among letters, "A" and "a" are two classes.
+            first = spellings.setdefault(plain.casefold() if len(plain) > 1 else plain, label)
+            if first != label:
+                raise table.error(cells.index(cell), f"{label!r} is {first!r} above.", *remedy)
+
+
+def _flag_matrix(table: Table, columns: list[Column]) -> tuple[np.ndarray, list[str]]:
+    names = [column.name or str(index) for index, column in enumerate(columns)]
+    for name in names:
+        table.require_text(0, name)
+        if names.count(name) > 1:
+            raise InputError(f"{table.path} has two columns named {name!r}. Rename one.")
+    remedy = (" If one column holds the classes, name it with ", Option("label_column"), ".")
+    values = [_columns.flags(table, column, *remedy) for column in columns]
+    return np.stack(values, axis=1, dtype=np.int64), names
+
+
+def _folders_of(table: Table) -> list[str]:
+    return [posixpath.dirname(cell.replace("\\", "/")) for cell in table.files]
+
+
+def _folder_classes(table: Table) -> np.ndarray | None:
+    """The classes of names such as cat/a.jpg: their folders, if those lie side by side."""
+    folders = _folders_of(table)
+    classes, parents = {}, set()
+    for folder in set(folders):
+        *above, classes[folder] = posixpath.normpath(folder).split("/")
+        parents.add(tuple(name for name in above if not split_mentioned(name)))
+    names = set(classes.values())
+    if len(parents) > 1 or names & {".", "images"} or all(map(split_named, names)):
         return None
-    for column in table.columns:
-        values = {cell.lower() for cell in column.cells}
-        named = column.key in _SPLIT_HEADINGS
-        if column.key == "istrain":
-            mask = _flags(table, column).astype(bool)
-        elif values <= SPLIT_NAMES and (named or (len(values) > 1 and values & TRAIN_NAMES)):
-            mask = training_mask(column.cells)
-        elif named:
-            row = next(i for i, cell in enumerate(column.cells) if cell.lower() not in SPLIT_NAMES)
+    return np.array([classes[folder] for folder in folders])
+
+
+def _require_one_label(table: Table, dataset: Dataset) -> None:
+    if dataset.labels is None:
+        return
+    first_rows: dict[Path, int] = {}
+    for row, image in enumerate(dataset.paths or []):
+        first = first_rows.setdefault(image, row)
+        if first != row and np.any(dataset.labels[first] != dataset.labels[row]):
             raise table.error(
-                row, f"{column.name!r} is {column.cells[row]!r}. Write train, val or test."
+                row,
+                f"{table.files[row]} has another label on line {table.lines[first]}. Delete one "
+                "row, or give ",
+                Switch("multilabel", "true"),
+                " if it has both.",
             )
-        else:
-            continue
-        table.columns.remove(column)
-        return mask
-    return None
-
-
-def _labels(table: Table) -> tuple[np.ndarray, list[str] | None]:
-    columns = table.columns
-    if len(columns) > 1:
-        # A 0/1 column is one of several labels, even if it is called "class".
-        flags = [c for c in columns if all(_flag(cell) is not None for cell in c.cells)]
-        named = [c for c in columns if c.key in _LABEL_HEADINGS]
-        if named and len(flags) < len(columns):
-            columns = [min(named, key=lambda c: _LABEL_HEADINGS.index(c.key))]
-        else:
-            columns = [c for c in columns if c.key not in _INDEX_HEADINGS + _NOTE_HEADINGS]
-    if not columns:
-        raise ValueError(
-            f"{table.path} has no label column. Add a header with a column named 'label', or "
-            "with the name of each 0/1 column."
-        )
-    if len(columns) == 1:
-        cells = columns[0].cells
-        if "" in cells:
-            raise table.error(cells.index(""), "the label is empty. Fill it in or delete the row.")
-        return np.array(cells), None
-    names = [column.name for column in columns]
-    if len(set(names)) < len(names):
-        twice = max(names, key=names.count)
-        raise ValueError(f"{table.path} has two columns named {twice!r}. Rename one.")
-    remedy = " If one column holds the classes, name it 'label'."
-    return np.stack([_flags(table, column, remedy) for column in columns], axis=1), names
-
-
-def _flag(cell: str) -> int | None:
-    try:
-        number = float(cell.replace(",", "."))
-    except ValueError:
-        return _FLAG_WORDS.get(cell.lower())
-    return int(number) if number in (0, 1) else None
-
-
-def _flags(table: Table, column: Column, remedy: str = "") -> np.ndarray:
-    flags = [_flag(cell) for cell in column.cells]
-    if None in flags:
-        row = flags.index(None)
-        raise table.error(row, f"{column.name!r} is {column.cells[row]!r}, not 0 or 1.{remedy}")
-    return np.array(flags, dtype=np.int64)

@@ -1,150 +1,287 @@
 """The one reader of data sets."""
 
 import os
-import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from hsm_rs._errors import InputError, Option
 from hsm_rs._runtime import map_in_threads, progress_bar, thread_count
-from hsm_rs.io import _folders, archives
-from hsm_rs.io._dataset import Dataset
-from hsm_rs.io._folders import find_images
-from hsm_rs.io._label_csv import read_label_csv
+from hsm_rs.io import _labels
+from hsm_rs.io._dataset import Dataset, counted
+from hsm_rs.io._file_kinds import FEATURE_KINDS, Kind, kind_of
+from hsm_rs.io._folders import find_images, require_path
+from hsm_rs.io._join import join
+from hsm_rs.io._label_csv import LabelFile, read_file_names
+from hsm_rs.io._layouts import FolderReader, no_label_column
+from hsm_rs.io._options import TableOptions
+from hsm_rs.io._splits import Split
 from hsm_rs.io.feature_files import read_features
 from hsm_rs.io.images import ImageError, read_image
 
-__all__ = ["Dataset", "drop_unreadable", "find_images", "read_dataset", "split_readable"]
+__all__ = [
+    "Dataset",
+    "LeftOutWarning",
+    "drop_unreadable",
+    "find_images",
+    "read_dataset",
+    "read_queries",
+    "split_readable",
+]
 
-_TABLES = (".csv", ".tsv")
+Location = str | os.PathLike[str]
+
+
+class LeftOutWarning(UserWarning):
+    """A source holds something that was not read. `Dataset.describe` says the same."""
 
 
 def read_dataset(
-    path: str | os.PathLike[str],
+    path: Location,
     *,
     need_labels: bool = True,
+    test: Location | None = None,
+    labels: Location | None = None,
+    image_folder: Location | None = None,
+    file_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    split_column: str | None = None,
+    multilabel: bool | None = None,
     allow_missing: bool = False,
-    labels: str | os.PathLike[str] | None = None,
     n_regions: int | None = None,
     width: int | None = None,
+    zero_based: bool | None = None,
+    n_jobs: int | None = -1,
 ) -> Dataset:
     """Read a feature file, or list a data set's images and labels without decoding the images.
 
     Parameters
     ----------
     path : path
-        A folder per class, train and test folders of that form, a label CSV, a folder that holds
+        A folder per class, train and test folders, a label file (CSV or list), a folder that holds
         one, or a feature file.
     need_labels : bool, default=True
-        If false, an image, a plain folder of images and features without labels are read too.
+        If false, images and features without labels are read too, as for a search index.
+    test : path, optional
+        A test set in any of those forms. `path` then gives only its training images.
+    labels : path or "folders", optional
+        The labels of a feature file: npy, or text with one a line. For a folder, "folders" takes
+        the classes from the folders' names and ignores label files.
+    image_folder : path, optional
+        Where a label file's images are. By default, beside or below it.
+    file_column, split_column : str, optional
+        The heading, or the number from 1, of a label file's column of images, and of its column
+        of train and test. ``split_column="none"`` ignores the file's split.
+    label_column : str or sequence of str, optional
+        Likewise the column of classes or tags, or a 0/1 column for each label.
+    multilabel : bool, optional
+        Whether an image has any number of tags, or one class. By default the labels decide.
     allow_missing : bool, default=False
-        Keep a CSV's rows whose image does not exist, for `drop_unreadable` to report.
-    labels : path, optional
-        The labels of a feature file: npy, or text with one a line.
-    n_regions, width : int, optional
+        Keep the images that do not exist, for `drop_unreadable` to report.
+    n_regions, width, zero_based, n_jobs
         As in `read_features`.
+
+    Returns
+    -------
+    Dataset
     """
     path = Path(path)
-    if holds_features(path):
-        dataset = read_features(path, n_regions=n_regions, width=width)
-        if labels:
-            dataset.labels = _read_labels(Path(labels), len(dataset))
-            dataset.label_names = None
+    kind = kind_of(path)
+    columns = [label_column] if isinstance(label_column, str) else label_column or []
+    options = TableOptions(
+        image_folder=_existing(image_folder),
+        file_column=file_column,
+        label_column=tuple(columns),
+        split_column=split_column,
+        multilabel=multilabel,
+        allow_missing=allow_missing,
+    )
+    by_folders = labels == "folders" and kind is Kind.FOLDER
+    reader = FolderReader(options, need_labels, by_folders)
+    if kind in FEATURE_KINDS:
+        _refuse(options.given(), path, "a label file")
+        dataset = read_features(
+            path,
+            n_regions=n_regions,
+            width=width,
+            zero_based=zero_based,
+            with_labels=labels is None,
+            multilabel=multilabel,
+            n_jobs=n_jobs,
+        )
+        if dataset.left_out:  # only a test file may be cut
+            raise InputError(f"{path} has more than {width} features. Raise ", Option("width"), ".")
+        if labels is not None:
+            dataset = _relabelled(dataset, Path(labels))
         if dataset.labels is None and need_labels:
             raise InputError(f"{path} has no labels. Give their file with ", Option("labels"), ".")
-        return dataset
-    if labels:
-        raise InputError(Option("labels"), " is for features. Give the label CSV as the data.")
-    if path.is_dir():
-        return _read_folder(path, need_labels, allow_missing)
-    if is_table(path):
-        return read_label_csv(path, allow_missing)
+    else:
+        shape = {"n_regions": n_regions, "width": width, "zero_based": zero_based}
+        given = [name for name, value in shape.items() if value is not None]
+        _refuse(given + ["labels"] * bool(labels and not by_folders), path, "a feature file")
+        dataset = _read_images(path, reader)
+    if test is not None:
+        held_out = _read_test(Path(test), dataset, reader, n_jobs)
+        dataset = join([(_training_part(dataset), Split.TRAIN), (held_out, Split.TEST)])
+    if not dataset.sources:
+        _refuse(options.given(), path, "a label file")
+
+    if multilabel is not None or (labels and not by_folders) or _has_raw_labels(dataset):
+        dataset = _labels.settle(dataset, multilabel)
     if need_labels:
-        raise ValueError(f"{path} is one image. Give a folder per class, or a label CSV.")
-    return Dataset(paths=[path])
+        _labels.check_classes(dataset)
+    dataset.sources = list(dict.fromkeys([*dataset.sources, *reader.tables_seen]))
+    return _finished(dataset, allow_missing)
 
 
-def is_table(path: Path) -> bool:
-    """Whether `path` is named as a label CSV is."""
-    return path.suffix.lower() in _TABLES
+def read_queries(
+    paths: Location | Iterable[Location],
+    *,
+    image_folder: Location | None = None,
+    file_column: str | None = None,
+    allow_missing: bool = False,
+    n_regions: int | None = None,
+    width: int | None = None,
+    zero_based: bool | None = None,
+    n_jobs: int | None = -1,
+) -> Dataset:
+    """Read what a model or an index is applied to. Labels and splits are ignored.
+
+    Parameters
+    ----------
+    paths : path or iterable of paths
+        Images, folders, and lists or CSVs that name images; or one feature file. A folder gives
+        all its images, whatever else it holds.
+    image_folder, file_column, allow_missing, n_jobs
+        As in `read_dataset`.
+    n_regions, width, zero_based
+        Those of the training features. Images ignore them.
+
+    Returns
+    -------
+    Dataset
+    """
+    places = list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    options = TableOptions(_existing(image_folder), file_column, allow_missing=allow_missing)
+    origin = str(places[0]) if len(places) == 1 else counted(len(places), "path")
+    images, sources = [], []
+    for path in places:
+        kind = Kind.IMAGE if allow_missing and not path.exists() else kind_of(path)
+        if kind in FEATURE_KINDS:
+            if len(places) > 1:
+                raise InputError(f"{path} holds features. Give it alone.")
+            features = read_features(
+                path,
+                n_regions=n_regions,
+                width=width,
+                zero_based=zero_based,
+                with_labels=False,
+                n_jobs=n_jobs,
+            )
+            features = replace(features, is_train=None)
+            return _finished(features, allow_missing)
+        if kind is Kind.TABLE:
+            images += read_file_names(path, options)
+            sources.append(path)
+        else:
+            images += find_images(path) if kind is Kind.FOLDER else [path]
+    return _finished(Dataset(paths=images, origin=origin, sources=sources), allow_missing)
 
 
 def holds_features(path: Path) -> bool:
-    """Whether `path` is a file, and neither a label CSV nor an image."""
-    _folders.require_path(path)
-    return path.is_file() and not is_table(path) and not _folders.is_image(path)
+    """Whether `path` is a feature file."""
+    return kind_of(path) in FEATURE_KINDS
 
 
-def _read_labels(path: Path, count: int) -> np.ndarray:
-    with archives.reading(path, "a list of labels (npy, or UTF-8 text with one a line)"):
-        if path.suffix.lower() == ".npy":
-            labels = np.load(path)
-        else:
-            lines = path.read_text(encoding="utf-8-sig").splitlines()
-            labels = np.array([line.strip() for line in lines if line.strip()])
-    if labels.shape[:1] != (count,):
-        raise ValueError(f"{path} has labels of shape {labels.shape} for {count} rows of features.")
-    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+def is_table(path: Path) -> bool:
+    """Whether `path` is a label file or a list."""
+    return kind_of(path) is Kind.TABLE
 
 
-def _read_folder(path: Path, need_labels: bool, allow_missing: bool) -> Dataset:
-    tables = [file for file in _folders.entries(path) if is_table(file)]
-    has_classes = len(_folders.subfolders(path)) > 1 and not _folders.images_in(path)
-    if not (need_labels or tables or has_classes):
-        return Dataset(paths=find_images(path))
-    if named := [table for table in tables if table.stem.lower() == "labels"]:
-        return read_label_csv(named[0], allow_missing)
-    parts = _split_folders(path)
-    dataset = from_classes(
-        (folder.name, _folders.images_under(folder))
-        for part in parts or [path]
-        for folder in _folders.subfolders(part)
+def _existing(folder: Location | None) -> Path | None:
+    if folder is None:
+        return None
+    require_path(Path(folder))
+    return Path(folder)
+
+
+def _refuse(arguments: list[str], path: Path, purpose: str) -> None:
+    """Raise if any of `arguments` was given, since it would be ignored."""
+    if arguments:
+        raise InputError(Option(arguments[0]), f" is for {purpose}, and {path} is none. Drop it.")
+
+
+def _relabelled(features: Dataset, path: Path) -> Dataset:
+    require_path(path)
+    labels = _labels.read_label_list(path, len(features))
+    origin = f"{features.origin} ({path})"
+    sources = [*features.sources, path]
+    return replace(features, labels=labels, label_names=None, origin=origin, sources=sources)
+
+
+def _read_images(path: Path, reader: FolderReader, split: Split | None = None) -> Dataset:
+    kind = kind_of(path)
+    if kind is Kind.FOLDER:
+        return reader.read(path, split)
+    if kind is Kind.TABLE:
+        dataset = LabelFile(path, reader.options, split).read()
+        if dataset.labels is None and reader.need_labels:
+            raise no_label_column(path)
+        return dataset
+    if kind is not Kind.IMAGE:
+        raise InputError(
+            f"{path} is of an unknown format. Give a folder, a label file (CSV or list), or "
+            "features (npy, npz or LIBSVM text)."
+        )
+    if reader.need_labels:
+        raise InputError(f"{path} is one image. Give a folder per class, or a label file.")
+    return Dataset(paths=[path], origin=str(path))
+
+
+def _read_test(path: Path, train: Dataset, reader: FolderReader, n_jobs: int | None) -> Dataset:
+    """Read a test set as its training set was read."""
+    need_labels = train.labels is not None
+    if holds_features(path) != (train.X is not None):
+        raise InputError(f"{train.origin} and {path} must both be images, or both be features.")
+    if train.X is None:
+        return _read_images(path, replace(reader, need_labels=need_labels), Split.TEST)
+    _, n_regions, d = train.X.shape
+    zero_based = train.metadata.get("zero_based")
+    test = read_features(
+        path,
+        n_regions=n_regions,
+        width=n_regions * d,
+        zero_based=None if zero_based is None else bool(zero_based),
+        multilabel=need_labels and train.y.ndim == 2,
+        n_jobs=n_jobs,
     )
-    if tables and len(set(dataset.y)) < 2:  # a lone "images" folder is not a class
-        if len(tables) > 1:
-            raise ValueError(f"{path} holds several CSV files. Give the one with the labels.")
-        return read_label_csv(tables[0], allow_missing)
-    if not dataset.paths:
-        raise ValueError(
-            f"{path} holds no class folders with images. Put each class's images in a folder of "
-            "its own, or give a label CSV."
-        )
-    if loose := [image for part in {path, *parts} for image in _folders.images_in(part)]:
-        warnings.warn(
-            f"{len(loose)} image(s) outside the class folders have no label and are left out, "
-            f"such as {min(loose)}.",
-            stacklevel=3,
-        )
-    if len(parts) > 1:
-        splits = [image.relative_to(path).parts[0] for image in dataset.paths]
-        dataset.is_train = _folders.training_mask(splits)
+    if need_labels and test.labels is None:
+        raise InputError(f"{path} has no labels. Give ", Option("test"), " a file that has them.")
+    return test
+
+
+def _has_raw_labels(dataset: Dataset) -> bool:
+    """Whether the labels are a label file's cells, or another program's 0/1 matrix."""
+    if dataset.X is None:
+        return bool(dataset.sources)
+    return dataset.labels is not None and dataset.labels.ndim == 2 and not dataset.label_names
+
+
+def _training_part(dataset: Dataset) -> Dataset:
+    if dataset.is_train is None or dataset.is_train.all():
+        return dataset
+    note = f"{counted(int((~dataset.is_train).sum()), 'test image')} of {dataset.origin}"
+    return replace(dataset.take(dataset.is_train), left_out=[*dataset.left_out, note])
+
+
+def _finished(dataset: Dataset, allow_missing: bool) -> Dataset:
+    if dataset.X is None and not allow_missing:
+        for path in dataset.paths or []:
+            require_path(path)  # a folder lists its broken links too
+    for note in dataset.left_out:
+        warnings.warn(f"Left out: {note}.", LeftOutWarning, stacklevel=3)
     return dataset
-
-
-def _split_folders(root: Path) -> list[Path]:
-    """The train and test folders in `root`, or nothing if its folders are classes."""
-    found = _folders.subfolders(root)
-    parts = [folder for folder in found if folder.name.lower() in _folders.SPLIT_NAMES]
-    if len(parts) < 2 and parts != found:  # "train" beside "car" is a class
-        return []
-    for other in found:
-        if other not in parts and any(_folders.images_under(other)):
-            warnings.warn(f"{other} is not a train or test folder and is left out.", stacklevel=4)
-    return parts
-
-
-def from_classes(classes: Iterable[tuple[str, Iterable[Path]]]) -> Dataset:
-    """Build a data set from (class name, its images) pairs."""
-    paths: list[Path] = []
-    labels: list[str] = []
-    for name, images in classes:
-        paths += images
-        # macOS stores accents apart from their letters; the class is the same.
-        labels += [unicodedata.normalize("NFC", name)] * (len(paths) - len(labels))
-    return Dataset(labels=np.array(labels, dtype=str), paths=paths)
 
 
 def split_readable(
@@ -181,7 +318,10 @@ def drop_unreadable(
     See `split_readable`, which does the same for files without labels.
     """
     rows, skipped = split_readable(dataset.paths or [], n_jobs=n_jobs, verbose=verbose)
-    return dataset.take(rows), skipped
+    readable = dataset.take(rows)
+    if skipped:
+        readable.left_out = [*dataset.left_out, counted(len(skipped), "unreadable image")]
+    return readable, skipped
 
 
 def _failure(path: Path) -> str | None:

@@ -7,12 +7,16 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from hsm_rs._errors import InputError, Option
 from hsm_rs.features import RegionFeatures, check_region_count
 from hsm_rs.io import archives, model_state
 from hsm_rs.io._dataset import Dataset, Features
+from hsm_rs.io._file_kinds import Kind, kind_of
 from hsm_rs.io._libsvm import read_libsvm
 
 _KIND = "a feature file"
+_OTHER_KINDS = {Kind.FOLDER: "a folder", Kind.IMAGE: "an image", Kind.TABLE: "a list or a table"}
+_FLAT = ("the features are flat rows. Give their number of regions as ", Option("n_regions"), ".")
 
 FeatureSet = Dataset
 
@@ -24,6 +28,9 @@ def read_features(
     width: int | None = None,
     zero_based: bool | None = None,
     label_names: Sequence[str] | None = None,
+    multilabel: bool | None = None,
+    with_labels: bool = True,
+    n_jobs: int | None = -1,
 ) -> Dataset:
     """Read region features, with labels where the file has them.
 
@@ -31,16 +38,23 @@ def read_features(
     ----------
     path : path
         An npy file (memory-mapped); an npz file (ours, SciPy's, or one with X and y); or LIBSVM
-        text. The content decides.
+        text, perhaps compressed by gzip or bzip2. The content decides.
     n_regions : int, optional
         N. Required where the file holds flat rows.
     width : int, optional
-        The expected N * d. LIBSVM rows are padded to it; by default, to a multiple of N.
+        The expected N * d. LIBSVM rows are padded to it. If `zero_based` is given too, as for a
+        test file, their further columns are ignored.
     zero_based : bool, optional
-        Whether LIBSVM indices start at 0. By default they do only if index 0 occurs, so give a
-        test file its training file's ``metadata["zero_based"]``.
+        Whether LIBSVM indices start at 0. By default they do if index 0 occurs, and a file that
+        leaves it open is an error. Give a test file its training file's ``metadata["zero_based"]``.
     label_names : sequence of str, optional
         Read LIBSVM labels as a 0/1 matrix with these columns, those of the training file.
+    multilabel : bool, optional
+        If true, LIBSVM labels are tags even if no row has several, and a row may have none.
+    with_labels : bool, default=True
+        If false, the file's labels are ignored, faults and all.
+    n_jobs : int, default=-1
+        Threads that parse LIBSVM text.
 
     Returns
     -------
@@ -49,21 +63,37 @@ def read_features(
     path = Path(path)
     if n_regions is not None:
         check_region_count(n_regions, width or 0)
-    with open(path, "rb") as file:
-        magic = file.read(6)
-    if magic == np.lib.format.MAGIC_PREFIX:
+    kind = kind_of(path)
+    if kind is Kind.NPY:
         with archives.reading(path, _KIND):
             features = Dataset(np.load(path, mmap_mode="r"))
-    elif magic.startswith(b"PK"):
+    elif kind is Kind.NPZ:
         features = _read_npz(path)
+    elif kind is not Kind.LIBSVM:
+        found = _OTHER_KINDS.get(kind, "of an unknown format")
+        raise InputError(f"{path} is {found}, not a feature file (npy, npz or LIBSVM text).")
+    elif n_regions is None:
+        raise InputError(f"{path}: ", *_FLAT)
     else:
-        X, y, names, zero_based = read_libsvm(path, n_regions or 1, width, zero_based, label_names)
-        features = Dataset(X, y, names, metadata={"zero_based": zero_based})
+        features = read_libsvm(
+            path,
+            n_regions=n_regions,
+            width=width,
+            zero_based=zero_based,
+            label_names=label_names,
+            multilabel=multilabel,
+            with_labels=with_labels,
+            n_jobs=n_jobs,
+        )
+    if not with_labels:
+        features.labels = features.label_names = None
+    features.origin = str(path)
+    features.sources = [path]
     try:
         features.X = _as_regions(features.X, n_regions)
         _check_rows(features)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise InputError(f"{path}: ", *error.args) from error
     _, found_regions, d = features.X.shape
     if n_regions not in (None, found_regions) or width not in (None, found_regions * d):
         expected = f"{n_regions or found_regions} regions and {width or found_regions * d} values"
@@ -156,10 +186,7 @@ def _as_regions(X: Features | sparse.sparray, n_regions: int | None) -> Features
     if X.ndim == 3:
         return X
     if n_regions is None:
-        raise ValueError(
-            f"the features are flat, of shape {X.shape}. Give the number of regions as n_regions "
-            "(--regions on the command line), or use an (n, N, d) array."
-        )
+        raise InputError(*_FLAT)
     check_region_count(n_regions, X.shape[1])
     return RegionFeatures(X, n_regions) if sparse.issparse(X) else X.reshape(len(X), n_regions, -1)
 
