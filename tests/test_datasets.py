@@ -139,6 +139,7 @@ def test_a_folder_that_holds_a_csv(tmp_path):
         ('file,label\na.jpg,"x\nsub/c.png,y\n', "quote that is not closed"),
         ("file,label\n1,a.jpg,x\n2,sub/c.png,y\n", "under no heading"),
         ("a.jpg,x\n".encode("utf-16"), "CSV UTF-8"),
+        ("file,label,use\na.jpg,x,train\na.jpg,x,train\nsub/c.png,y,tset\n", "line 4: 'use'"),
         ("file,sea,sun\na.jpg,1,2\n", "line 2: 'sun' is '2'"),
         ("file,sea,sea\na.jpg,1,0\n", "two columns named 'sea'"),
         ("file,label,split\na.jpg,x,trian\n", "line 2: 'split' is 'trian'"),
@@ -242,6 +243,14 @@ LAYOUTS = {
         "a/1.png=a b/2.png=b b/3.png=b!",
         {"labels.csv": "file,phase\na/1.png,train\nb/2.png,train\nb/3.png,test\n"},
     ),
+    "lists of ids": (
+        "a/3.png=a! a/1.png=a b/2.png=b",
+        {"train.txt": "a/1\nb/2", "test.txt": "a/3"},
+    ),
+    "a list with a split": (
+        "1.png=a 2.png=b 3.png=a!",
+        {"labels.txt": "1.png a train\n2.png b train\n3.png a test\n"},
+    ),
     "a competition": (
         "train_images/0.png=b train_images/1.png=a",
         {
@@ -316,6 +325,13 @@ def test_layouts(here, layout):
     ("images", "files", "message", "options", "expected"),
     [
         ("pets/a/1.png pets/b/2.png", {}, "one class, the folder 'pets'.*give d.pets", None, None),
+        (
+            "a/1.png test/2.png",
+            {},
+            "a class or a test set",
+            {"labels": "folders"},
+            "a/1.png=a test/2.png=test",
+        ),
         ("a/1.png", {}, "one class, the folder 'a'", None, None),
         (
             "train/1.png test/2.png",
@@ -332,7 +348,7 @@ def test_layouts(here, layout):
             None,
         ),
         (
-            "train/a/1.png train/b/2.png val/images/3.png",
+            "train/a/1.png train/b/2.png val/images/3.png test/a/4.png",
             {},
             "no training image has: 'images'",
             None,

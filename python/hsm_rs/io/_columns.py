@@ -77,7 +77,8 @@ def _holds_split(column: Column, has_classes: bool) -> bool:
     counts = Counter(column.cells)
     named = sum(count for cell, count in counts.items() if split_named(cell))
     splits = set(map(split_named, counts)) - {None}
-    return named == len(column.cells) or (2 * named > len(column.cells) and len(splits) > 1)
+    is_mostly_named = 2 * named > len(column.cells)  # the rest are slips, and will be reported
+    return named == len(column.cells) or (is_mostly_named and (has_classes or len(splits) > 1))
 
 
 def read_splits(table: Table, column: Column) -> list[Split]:

@@ -16,6 +16,7 @@ BZIP2_MAGIC = b"BZh"
 TABLE_SUFFIXES = (".csv", ".tsv")
 
 _HEAD_BYTES = 1 << 16
+_NAME_LENGTH = 512
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _LIBSVM_ROW = re.compile(r"^[ \t]*(\S+[ \t]+)?(qid:\d+[ \t]+)?\d+:\S", re.MULTILINE)
 
@@ -61,7 +62,10 @@ def kind_of(path: Path) -> Kind:
     if b"\0" in head and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return Kind.OTHER
     text = re.sub(r"#[^\r\n]*", "", head.decode("utf-8-sig", errors="replace"))
-    return Kind.LIBSVM if _LIBSVM_ROW.search(text) and not IMAGE_NAME.search(text) else Kind.TABLE
+    row = _LIBSVM_ROW.search(text)
+    # A name such as "12:30 beach.jpg" starts as a row does.
+    is_libsvm = row and not IMAGE_NAME.search(text[: row.end() + _NAME_LENGTH])
+    return Kind.LIBSVM if is_libsvm else Kind.TABLE
 
 
 def _require_arrays(path: Path) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from hsm_rs._errors import InputError, Option
 from hsm_rs._runtime import zeros
 from hsm_rs.io import archives
-from hsm_rs.io._dataset import Dataset
+from hsm_rs.io._dataset import Dataset, counted
 from hsm_rs.io._options import Switch
 
 #: Marks between tags, in the order in which they are tried. Class names hold the last four too.
@@ -164,10 +164,11 @@ def as_tags(dataset: Dataset) -> Dataset:
 
 def merge_repeats(dataset: Dataset) -> Dataset:
     """Give an image that has a row for each of its tags one row with all of them."""
-    first_rows: dict[Path, int] = {}
+    first_rows: dict[tuple[Path, bool], int] = {}
     labels = dataset.y.copy()
     for row, path in enumerate(dataset.paths or []):
-        labels[first_rows.setdefault(path, row)] |= labels[row]
+        trains = dataset.is_train is None or bool(dataset.is_train[row])
+        labels[first_rows.setdefault((path, trains), row)] |= labels[row]
     return replace(dataset, labels=labels).take(list(first_rows.values()))
 
 
@@ -189,7 +190,12 @@ def check_classes(dataset: Dataset) -> None:
     if dataset.is_train is None or not dataset.is_train.any():
         return
     known = classes_in(dataset, dataset.is_train)
-    unknown = sorted(set(classes_in(dataset, ~dataset.is_train)).difference(known))
+    require_known(dataset.origin, classes_in(dataset, ~dataset.is_train), known)
+
+
+def require_known(origin: str, held_out: list[str], known: list[str]) -> None:
+    """Raise if test images have a class that training lacks, and so could never be right."""
+    unknown = sorted(set(held_out).difference(known))
     if unknown:
         spellings = {_plain(name): name for name in known}
         shown = [
@@ -199,7 +205,7 @@ def check_classes(dataset: Dataset) -> None:
             for name in unknown[:5]
         ]
         raise InputError(
-            f"{dataset.origin} has {len(unknown)} test class(es) that no training image has: "
+            f"{origin} has {counted(len(unknown), 'test class')} that no training image has: "
             f"{', '.join(shown)}. Name them as in training, or give the training images alone."
         )
 

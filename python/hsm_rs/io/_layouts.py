@@ -12,10 +12,10 @@ import numpy as np
 from hsm_rs._errors import InputError, Option
 from hsm_rs.io import _folders
 from hsm_rs.io._dataset import Dataset, counted
-from hsm_rs.io._file_kinds import TABLE_SUFFIXES
+from hsm_rs.io._file_kinds import TABLE_SUFFIXES, Kind, kind_of
 from hsm_rs.io._join import join
 from hsm_rs.io._label_csv import LabelFile
-from hsm_rs.io._labels import classes_in
+from hsm_rs.io._labels import classes_in, require_known
 from hsm_rs.io._options import TableOptions
 from hsm_rs.io._splits import Split, find_splits, split_mentioned, split_named, training_mask
 from hsm_rs.io._table import read_table
@@ -57,6 +57,8 @@ def _is_label_file(path: Path) -> bool:
         return "submission" not in path.stem.lower()  # a competition's form, with dummy labels
     if path.suffix.lower() != ".txt" or not (_is_main_table(path) or split_mentioned(path.stem)):
         return False
+    if split_named(path.stem) and path.stat().st_size:
+        return kind_of(path) is Kind.TABLE
     with open(path, encoding="utf-8", errors="replace") as file:
         return bool(_folders.IMAGE_NAME.search(file.read(1 << 12).replace("\0", "")))
 
@@ -184,6 +186,11 @@ class FolderReader:
         lacks_classes = any(not part.sources and len(classes_in(part)) < 2 for part in training)
         if not parts or (outer is None and lacks_classes):
             return None
+        # Validation images may go on to train, so val/images would pass the later check.
+        if self.need_labels and training and not any(part.sources for part in parts.values()):
+            known = [name for part in training for name in classes_in(part)]
+            for path, part in parts.items():
+                require_known(str(path), classes_in(part), known)
         return _joined(folder, parts, splits)
 
     def _class_folders(self, inner: list[Path], tables: list[Path]) -> Dataset:
@@ -200,7 +207,7 @@ class FolderReader:
             ]
             dataset.is_train = training_mask(splits) if len(set(splits)) > 1 else None
         elif not self.by_folders:
-            _require_classes(nested)
+            _require_classes(inner, nested)
         return dataset
 
     def _require_agreement(self, table: Path, folders: Dataset) -> None:
@@ -266,8 +273,15 @@ def no_label_column(table: Path) -> NoLabelsError:
     )
 
 
-def _require_classes(nested: dict[Path, list[str]]) -> None:
-    """Raise if a folder that holds only the given folders looks like a split of those classes."""
+def _require_classes(folders: list[Path], nested: dict[Path, list[str]]) -> None:
+    """Raise if a folder looks like a split. `nested` are those that hold nothing but folders."""
+    for path in folders:
+        if split_named(path.name) is Split.TEST:
+            raise InputError(
+                f"{path} may be a class or a test set. Give ",
+                _BY_FOLDERS,
+                " if it is a class. Otherwise move the classes into a folder 'train' beside it.",
+            )
     uses = Counter(name for names in nested.values() for name in names)
     for path, names in nested.items():
         shared = [name for name in names if uses[name] > 1]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hsm_rs._errors import InputError, Option
 from hsm_rs.io._folders import IMAGE_NAME, has_image_suffix
+from hsm_rs.io._splits import split_named
 from hsm_rs.io.tables import unescape
 
 #: Headings of the column of images, the likeliest first.
@@ -173,11 +174,14 @@ def _listed(text: str) -> list[_Row]:
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if line and not (line.startswith("#") and not IMAGE_NAME.search(line)):
             rows.append(_Row(number, [_clean(cell.strip('"')) for cell in _name_and_label(line)]))
-    # As many numbers in every row are columns, not one label.
+    # As many numbers in every row are columns, not one label, and so is a closing split.
     words = [row.cell(1).split() for row in rows]
     numbers = [row for row in words if row and all(map(_NUMBER.fullmatch, row))]
     if len(numbers) >= len(rows) - 1 and len(set(map(len, numbers))) == 1:
         return [_Row(row.line, [row.cells[0], *row.cell(1).split()]) for row in rows]
+    closed = [row for row in words if len(row) > 1 and split_named(row[-1])]
+    if len(closed) >= max(len(rows) - 1, 2):
+        return [_Row(row.line, [row.cells[0], *row.cell(1).rsplit(maxsplit=1)]) for row in rows]
     return rows
 
 
