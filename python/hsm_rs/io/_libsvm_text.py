@@ -88,6 +88,7 @@ def _blocks(path: Path) -> Iterator[bytes | mmap.mmap]:
             return
         while block := text.read(_BLOCK_BYTES):
             yield block + text.readline()
+            require_memory(2 * len(block), f"Reading more of {path}", _REMEDY)
 
 
 def _mapped(file: io.BufferedReader) -> mmap.mmap | None:
