@@ -7,7 +7,7 @@ import numpy as np
 
 import hsm_rs
 from hsm_rs import HSMClassifier, HSMIndex
-from hsm_rs.evaluation.protocol import make_splits
+from hsm_rs._evaluation.splits import Protocol
 from hsm_rs.io.datasets import read_dataset
 
 CLASSIFIERS = {
@@ -59,8 +59,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene15", help="the Scene-15 folder")
     data, scores = read_dataset(parser.parse_args().scene15), defaultdict(list)
-    for rows in make_splits(data, train_per_class=100):
-        train, test = map(data.take, rows)
+    for number in range(5):
+        train, test = map(data.take, Protocol(train_per_class=100).split(data, number))
         encoder = hsm_rs.make_recipe("bow", random_state=0)["encoder"].fit(train.paths)
         X, Z = encoder.transform(train.paths), encoder.transform(test.paths)
         for name, score in study(X, train.labels, Z, test.labels):

@@ -15,7 +15,9 @@ from tqdm import tqdm
 from transformers import AutoModel
 
 import hsm_rs
-from hsm_rs.evaluation import protocol, tables
+from hsm_rs._evaluation import text
+from hsm_rs._evaluation.protocol import evaluate
+from hsm_rs._evaluation.splits import Protocol
 from hsm_rs.io.datasets import read_dataset
 
 SIDE, PATCHES, BATCH = 224, 16, 16
@@ -56,8 +58,8 @@ def main():
         "cross-validated": hsm_rs.HSMClassifierCV("linear"),
     }
     methods = {name: make_pipeline(classifier) for name, classifier in classifiers.items()}
-    splits = protocol.make_splits(data, train_per_class=args.train_per_class)
-    print(tables.aligned(tables.result_rows(protocol.evaluate(data, None, methods, splits))))
+    result = evaluate(data, None, methods, Protocol(train_per_class=args.train_per_class))
+    print(text.aligned(text.result_rows(result)))
 
 
 if __name__ == "__main__":

@@ -157,8 +157,8 @@ proptest! {
 fn weights_survive_rows_in_order_of_class() {
     const ROWS: usize = 200_000;
     let x = Sample::new((ROWS, 1, 4), 1.0, 0);
-    let coefficients: Vec<f32> = (0..ROWS).map(|i| if i < ROWS / 2 { 0.7 } else { -0.7 }).collect();
-    let term = |t: usize, i: usize| f64::from(coefficients[i]) * f64::from(x.values[4 * i + t]);
+    let coefficients: Vec<f64> = (0..ROWS).map(|i| if i < ROWS / 2 { 0.7 } else { -0.7 }).collect();
+    let term = |t: usize, i: usize| coefficients[i] * f64::from(x.values[4 * i + t]);
     let expected: Vec<f64> = (0..4).map(|t| (0..ROWS).map(|i| term(t, i)).sum()).collect();
     for ctx in contexts() {
         let mut sums = [0.0; 4];

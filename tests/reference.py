@@ -45,6 +45,30 @@ def affinity(X, same, cross, kernel, p=None, weights=None):
     return np.einsum("ijpq,ij->pq", region_kernels(X, X, kernel, p), D)
 
 
+def centred_affinity(X, same, cross, kernel, p=None, weights=None):
+    """Eq. 6 after the weighted mean image is taken off in the kernel's feature space."""
+    weights = np.ones(len(X)) if weights is None else weights
+    same, cross = (kind * np.outer(weights, weights) for kind in (same, cross))
+    H = np.eye(len(X)) - weights / weights.sum()
+    D = H.T @ (cross / cross.sum() - same / same.sum()) @ H
+    return np.einsum("ijpq,ij->pq", region_kernels(X, X, kernel, p), D)
+
+
+def svm_scores(X, y, R):
+    """The training scores of the default SVMs under the linear kernel, by Newton's method."""
+    mixed = np.einsum("pk,ipt->ikt", np.linalg.cholesky(R), X - X.mean(axis=0)).reshape(len(X), -1)
+    variance = (mixed**2).sum(axis=1).mean()
+    Z, C = np.c_[mixed, np.full(len(X), variance**0.5)], 10 / variance
+    scores = np.zeros((len(X), y.max() + 1))
+    for c, column in enumerate(scores.T):
+        signs = np.where(y == c, 1.0, -1.0)
+        for _ in range(30):
+            short = signs * column < 1
+            hessian = np.eye(Z.shape[1]) / (2 * C) + Z[short].T @ Z[short]
+            column[:] = Z @ np.linalg.solve(hessian, Z[short].T @ signs[short])
+    return scores
+
+
 def histograms(n, N=5, d=24, classes=3, seed=0, dtype=np.float32):
     """Sparse normalised histograms whose classes overlap, with their labels."""
     random = np.random.default_rng(seed)

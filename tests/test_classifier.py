@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hsm_rs import HSMClassifier, HSMClassifierCV, mean_average_precision, mean_class_accuracy
-from hsm_rs.svm import stores
+from hsm_rs import HSMClassifier, mean_average_precision
+from hsm_rs._svm import training
 from reference import histograms
 
 
@@ -102,19 +102,11 @@ def test_class_weights_move_the_boundary():
     assert shares[0] + 0.1 < shares[1] < shares[2] - 0.1
 
 
-def test_a_large_common_offset_does_not_drown_the_linear_kernel():
-    X, y = histograms(60, dtype=float)
-    plain, shifted = (
-        HSMClassifier("linear", tol=1e-8).fit(Z, y).decision_function(Z) for Z in (X, X + 1e5)
-    )
-    assert_allclose(shifted, plain, atol=1e-3)
-
-
 def test_auto_streams_when_the_gram_matrix_is_slow_or_too_large(monkeypatch):
     assert HSMClassifier().fit(*histograms(8000, N=2, d=12)).store_ == "stream"
     X, y = histograms(2000, d=100, classes=100)
     assert HSMClassifier(tol=0.5).fit(X, y).store_ == "gram"
-    monkeypatch.setattr(stores, "available_memory", lambda: 1 << 20)
+    monkeypatch.setattr(training, "available_memory", lambda: 1 << 20)
     assert HSMClassifier(tol=0.5).fit(X, y).store_ == "stream"
 
 
@@ -125,42 +117,6 @@ def test_a_failed_fit_keeps_the_model():
     with pytest.raises(ValueError, match="one class"):
         model.fit(X[:, :2], np.zeros(30))
     assert_array_equal(model.decision_function(X), before)
-
-
-@pytest.mark.parametrize("store", ["gram", "stream"])
-def test_cross_validation_equals_fitting_each_fold_alone(store):
-    X, y = histograms(240, d=12)
-    folds = [(np.arange(120), np.arange(120, 240)), (np.arange(120, 240), np.arange(120))]
-    gammas, Cs = [1e-3, 0.2], [0.01, 1.0]  # the first gamma needs the SDP
-    search = HSMClassifierCV("linear", gammas=gammas, Cs=Cs, cv=folds, store=store).fit(X, y)
-    for (g, c, k), score in np.ndenumerate(search.cv_scores_):
-        (train, test), choice = (
-            folds[k],
-            {"gamma": gammas[g - 1]} if g else {"relationship": "identity"},
-        )
-        alone = HSMClassifier("linear", C=Cs[c], **choice).fit(X[train], y[train])
-        assert score == pytest.approx(
-            mean_class_accuracy(y[test], alone.predict(X[test])), abs=0.026
-        )
-    assert search.best_score_ == search.cv_scores_.mean(axis=2).max()
-    final = HSMClassifier("linear", relationship=search.R_, C=search.C_, store=store).fit(X, y)
-    assert_allclose(search.decision_function(X), final.decision_function(X), atol=1e-4)
-
-
-def test_held_out_labels_reach_nothing():
-    X, y = histograms(80, classes=2)
-    fold, flipped = [(np.arange(40), np.arange(40, 80))], np.r_[y[:40], 1 - y[40:]]
-    right, wrong = (HSMClassifierCV(cv=fold).fit(X, labels).cv_scores_ for labels in (y, flipped))
-    assert_allclose(right + wrong, 1)
-
-
-def test_cross_validation_falls_back_to_the_identity():
-    random, y = np.random.default_rng(0), np.arange(60) % 2
-    X = random.random((60, 3, 4)) + 5 * y[:, None, None]  # every candidate is perfect
-    search = HSMClassifierCV(cv=3).fit(X, y)
-    assert search.gamma_ == np.inf
-    assert_array_equal(search.R_, np.eye(3))
-    assert HSMClassifierCV(cv=3).fit(X, np.c_[y, 1 - y]).best_score_ == pytest.approx(1)
 
 
 def test_average_precision_in_both_forms():

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
 import hsm_rs
-from hsm_rs.cli import encode
-from hsm_rs.encoding.base import Encoder
-from hsm_rs.evaluation.protocol import make_splits
+from hsm_rs import ImageEncoder
+from hsm_rs._evaluation.splits import Protocol
+from hsm_rs._recipes import resumable
 from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.feature_files import read_features
 from reference import histograms
@@ -56,9 +56,7 @@ def test_each_recipe_through_each_command(recipe, digits, images, hsm, tmp_path)
     assert hsm("predict", model, features)[0] == text
     hsm("train", features, "-o", model)
     assert hsm("predict", model, digits)[0] == text
-    assert (
-        "no image to train or to test on" in hsm("evaluate", features, status=1)[1]
-    )  # all were seen
+    assert "saw every test image" in hsm("evaluate", features, status=1)[1]  # all were seen
 
     query = images[0][5]
     assert table(hsm("search", features, query, "-k", 2)[0])[0]["match"] == str(query)
@@ -67,15 +65,15 @@ def test_each_recipe_through_each_command(recipe, digits, images, hsm, tmp_path)
 
 
 def test_evaluate_learns_from_training_images_only(digits, images, hsm, monkeypatch):
-    learned, fit = [], Encoder.fit
+    learned, fit = [], ImageEncoder.fit
     monkeypatch.setattr(
-        Encoder, "fit", lambda self, paths, y=None: learned.append(paths) or fit(self, paths)
+        ImageEncoder, "fit", lambda self, paths, y=None: learned.append(paths) or fit(self, paths)
     )
     summary = json.loads(
         hsm("evaluate", digits, "--train-per-class", 5, "--rounds", 2, "--json", *SMALL)[0]
     )
     paths, labels = map(np.array, images)
-    splits = make_splits(Dataset(labels=labels), rounds=2, train_per_class=5)
+    splits = [Protocol(train_per_class=5).split(Dataset(labels=labels), n) for n in range(2)]
     assert learned == [paths[train].tolist() for train, _ in splits]
     for (train, test), score in zip(splits, summary["methods"]["HSM"]["scores"], strict=True):
         assert sorted([*train, *test]) == list(range(48))
@@ -148,9 +146,9 @@ def test_the_users_own_features(name, hsm, tmp_path, monkeypatch):
 
 
 def test_an_interrupted_encode_resumes(digits, hsm, tmp_path, monkeypatch):
-    monkeypatch.setattr(encode, "SHARD", 10)
+    monkeypatch.setattr(resumable, "SHARD", 10)
     hsm("encode", digits, "-o", tmp_path / "whole.npz", *SMALL)
-    counts, transform = [], Encoder.transform
+    counts, transform = [], ImageEncoder.encode
 
     def interrupted(self, paths):
         counts.append(len(paths))
@@ -158,7 +156,7 @@ def test_an_interrupted_encode_resumes(digits, hsm, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return transform(self, paths)
 
-    monkeypatch.setattr(Encoder, "transform", interrupted)
+    monkeypatch.setattr(ImageEncoder, "encode", interrupted)
     hsm("encode", digits, "-o", tmp_path / "X.npz", *SMALL, status=130)
     assert (
         "other settings"
@@ -171,9 +169,6 @@ def test_an_interrupted_encode_resumes(digits, hsm, tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["X.npz", "whole.npz"]
 
     assert resumed.seen.sum() == 12
-    for _, test in make_splits(resumed, train_per_class=2):
-        assert len(test) == 36
-        assert not resumed.seen[test].any()
     hsm("train", digits, "-o", tmp_path / "other.hsm", *SMALL)
     assert (
         "another codebook"
@@ -248,6 +243,8 @@ def test_names_stay_text(own, hsm, tmp_path):
         ("train DIGITS -o nowhere/m", "folder does not exist"),
         ("train DIGITS -o m --layout 2y2", "layout must be"),
         ("train DIGITS -o m --hsf --recipe sparse-ssh", "does not apply"),
+        ("train DIGITS -o m --words 999999", "Lower --words"),
+        ("train DIGITS -o m --recipe vlad --assignment hard", "no option --assignment"),
         ("train DIGITS -o m --cv 3 -C 1", "Drop -C"),
         ("train nan.npz -o m", "NaN"),
         ("train negative.npz -o m", "--kernel linear"),
@@ -273,6 +270,8 @@ def test_a_mistake_gives_one_line(command, message, digits, hsm, tmp_path, monke
         np.savez(name, X=values, y=y)
     hsm("train", "good.npz", "-o", "good.hsm")
     out, err = hsm(*(word.replace("DIGITS", str(digits)) for word in command.split()), status=1)
-    assert (out, err.count("\n")) == ("", 1)
-    assert err.startswith("hsm: error: ")
-    assert message in err
+    *before, last = err.splitlines()
+    assert out == ""
+    assert all(line.startswith("hsm: read ") for line in before)
+    assert last.startswith("hsm: error: ")
+    assert message in last

@@ -11,7 +11,9 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hsm_rs
-from hsm_rs import HSMClassifier, RegionFeatures, _cluster
+from hsm_rs import HSMClassifier, RegionFeatures
+from hsm_rs._runtime import available_memory
+from hsm_rs._runtime import cluster as sharing
 from reference import histograms
 
 X, y = histograms(120, classes=5)
@@ -21,14 +23,32 @@ SPARSE = RegionFeatures(X.reshape(120, -1), 5)
 @pytest.fixture(scope="module")
 def cluster():
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        memory_limit=10**9,
     ) as local:
         yield local
 
 
+@pytest.fixture
+def eager(monkeypatch):
+    """Share work however small it is."""
+    monkeypatch.setattr(sharing, "worth_sharing", lambda *_: sharing.worker_count() > 1)
+
+
+def tasks_of(cluster, work):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        before = cluster.scheduler.n_tasks
+        work()
+        return cluster.scheduler.n_tasks - before
+
+
 WORK = {
-    "affinity": lambda: hsm_rs.affinity_matrix(SPARSE, y, per_class=True),
-    "shared": lambda: HSMClassifier().fit(X, y).decision_function(SPARSE),
+    "stream": lambda: HSMClassifier(store="stream").fit(X, y).decision_function(SPARSE),
+    "a matrix each": lambda: HSMClassifier(relationship="per_class").fit(X, y).decision_function(X),
     "per class": lambda: (
         HSMClassifier(relationship="per_class", store="stream").fit(SPARSE, y).decision_function(X)
     ),
@@ -38,7 +58,7 @@ WORK = {
 
 
 @pytest.mark.parametrize("name", WORK)
-def test_results_equal_one_machines(name, cluster):
+def test_results_equal_one_machines(name, cluster, eager):
     expected = WORK[name]()
     with Client(cluster) as client:
         client.wait_for_workers(2)
@@ -83,9 +103,36 @@ def test_the_command_line_takes_a_scheduler(cluster, digits, hsm, tmp_path, monk
     assert outputs[0] == outputs[1]
 
 
-def test_a_joblib_backend_is_followed():
-    expected = WORK["shared"]()
-    assert _cluster.worker_count() == 0
+def test_a_joblib_backend_is_followed(eager):
+    expected = WORK["stream"]()
+    assert sharing.worker_count() == 0
     with joblib.parallel_config(backend="loky", n_jobs=2):
-        assert os.getpid() not in _cluster.map_shards(os.getpid, [(), ()])
-        assert_allclose(WORK["shared"](), expected, atol=1e-6)
+        assert os.getpid() not in sharing.map_shards(lambda _: os.getpid(), [0, 1])
+        assert_allclose(WORK["stream"](), expected, atol=1e-6)
+
+
+def test_a_backend_that_cannot_stream_is_left_alone(images):
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        assert sharing.worker_count() == 0
+        assert hsm_rs.make_recipe(n_words=16, random_state=0).fit(*images).score(*images) == 1
+
+
+def test_a_shared_gram_matrix_is_built_once_and_here(cluster, eager):
+    assert tasks_of(cluster, lambda: HSMClassifier(store="gram").fit(X, y)) == 0
+    assert tasks_of(cluster, WORK["stream"]) > 0
+
+
+def test_only_work_that_outweighs_its_sending_is_shared(cluster):
+    assert tasks_of(cluster, WORK["stream"]) == 0
+    with Client(cluster):
+        assert sharing.worth_sharing(600, tasks=10, bytes_each=10**8, threads_here=1)
+        assert not sharing.worth_sharing(600, tasks=10, bytes_each=10**10, threads_here=1)
+        assert not sharing.worth_sharing(600, tasks=10, bytes_each=10**8, threads_here=2)
+
+
+def test_memory_is_judged_where_the_work_runs(cluster, eager, monkeypatch):
+    with Client(cluster) as client:
+        assert 10**8 < client.submit(available_memory).result() < 9 * 10**8
+        assert 10**8 < sharing.worker_memory() < 9 * 10**8
+    monkeypatch.setattr(sharing, "worker_memory", lambda: X.nbytes)
+    assert tasks_of(cluster, WORK["stream"]) == 0

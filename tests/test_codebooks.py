@@ -4,10 +4,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import reference
 from hsm_rs import DenseSIFT, _core
-from hsm_rs.encoding import codebooks
+from hsm_rs._encoding import codebooks
+from hsm_rs._runtime import job
 from reference import picture
 
-JOB = _core.Job(2)
+JOB = job(2)
 
 
 def sift_sample():
@@ -44,7 +45,7 @@ def test_nearest_words_are_exact(count, length, k, offset):
 def test_kmeans_reaches_a_fixed_point_and_revives_empty_words():
     points = sift_sample()
     words = np.repeat(points[:1], 20, axis=0)
-    labels, distortion = _core.kmeans(JOB, points, words, (500, 0.0))
+    labels, distortion = _core.kmeans(JOB, points, words, 500, 0.0)
     distances = reference.squared_distances(points, words)
     assert_array_equal(labels, distances.argmin(axis=1))
     assert_allclose(words, [points[labels == k].mean(axis=0) for k in range(20)], atol=1e-6)
@@ -54,10 +55,12 @@ def test_kmeans_reaches_a_fixed_point_and_revives_empty_words():
 def test_one_em_step():
     random = np.random.default_rng(0)
     points = random.normal(size=(3000, 19)).astype(np.float32)
-    start = (np.full(70, 1 / 70, np.float32), points[:70] * 0.3, np.ones((70, 19), np.float32))
+    start = codebooks.Mixture(
+        np.full(70, 1 / 70, np.float32), points[:70] * 0.3, np.ones((70, 19), np.float32)
+    )
     shares, _ = reference.posteriors(points, *start)
     means = shares.T @ points / shares.sum(0)[:, None]
-    _core.fit_mixture(JOB, points, start, np.zeros(19, np.float32), (1, 0.0))
+    _core.fit_mixture(JOB, points, start, np.zeros(19, np.float32), 1, 0.0)
     expected = (shares.mean(0), means, shares.T @ points**2 / shares.sum(0)[:, None] - means**2)
     for actual, wanted in zip(start, expected, strict=True):
         assert_allclose(actual, wanted, atol=1e-4)
@@ -94,7 +97,7 @@ def test_one_dictionary_step_is_block_coordinate_descent():
     for j, code in enumerate(codes.T):
         moved = expected[j] + code @ (points - codes @ expected) / (code @ code)
         expected[j] = moved / max(np.linalg.norm(moved), 1)
-    _core.learn_dictionary(JOB, points, atoms, 0.15, (1, 512))
+    _core.learn_dictionary(JOB, points, atoms, 0.15, 1, 512)
     assert_allclose(atoms, expected, atol=1e-4)
 
 

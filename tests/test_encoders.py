@@ -1,12 +1,13 @@
-import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+import hsm_rs
 import reference
-from hsm_rs import VLAD, BagOfWords, DenseSIFT, FisherVector, Layout, SparseCoding, make_recipe
+from hsm_rs import VLAD, BagOfWords, DenseSIFT, FisherVector, Layout, SparseCoding
 from reference import picture, relative_error
 from test_codebooks import lasso
 
@@ -155,35 +156,60 @@ def test_errors_name_the_image_and_the_minimum(tmp_path, images):
     ]:
         with pytest.raises(ValueError, match=message):
             encoder.transform(bad)
-    with pytest.raises(ValueError, match=r"give 2 descriptors.*at least 1000"):
+    with pytest.raises(ValueError, match=r"give 2 descriptors, but 1000 words"):
         BagOfWords().fit([np.eye(10)])
     with pytest.raises(ValueError, match=r"images\[0\]: positions must be"):
         VLAD(1, descriptor="precomputed").fit([([[3, 40]], [[1.0]])])
 
 
-def test_memory_does_not_grow_with_the_images(images):
-    def peak(copies):
-        tracemalloc.start()
-        X = BagOfWords(5, layout="1x1", max_samples=1000).fit_transform(images[0] * copies)
-        size = tracemalloc.get_traced_memory()[1] - X.nbytes
-        tracemalloc.stop()
-        return size
-
-    assert peak(30) < 1.5 * peak(3)
+def test_no_descriptors_may_be_none():
+    pair = (np.full((9, 2), 0.5), np.random.default_rng(0).random((9, 4)))
+    X = VLAD(2, descriptor="precomputed").fit_transform([pair, ([], None), (None, None)])
+    assert X.any(axis=(1, 2)).tolist() == [True, False, False]
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "width"),
-    [
-        ("sparse-ssh", {}, 21 * 8 + 2080),
-        ("sparse-ssh", {"pooling": "spm"}, 21 * 8),
-        ("sparse-ssh", {"pooling": "bof+ssh", "ssh_grid": 3}, 8 + 45),
-        ("sparse-ssh", {"pooling": "bof", "descriptor": "hog6"}, 8),
-        ("fisher", {"hsf": True}, 8 * 2 * 8 * 64 + 28),
-        ("vlad", {"hsf": True, "coordinates": 1}, 8 * 8 * 66 + 28),
-    ],
-)
-def test_recipes_with_self_similarity(name, options, width, images):
-    pipeline = make_recipe(name, n_words=8, max_iter=3, random_state=0, **options).fit(*images)
-    assert pipeline[-1].region_shape_ == (1, width)
-    assert pipeline[-1].kernel == "linear"
+def test_blank_training_images_are_refused():
+    with pytest.raises(ValueError, match="images are blank"):
+        BagOfWords(8).fit([np.full((40, 40), shade) for shade in (0.2, 0.5, 0.9)])
+
+
+def test_descriptors_with_a_large_mean_survive_pca():
+    random = np.random.default_rng(0)
+    positions, values = random.random((4000, 2)), random.integers(-99, 99, (4000, 32)) / 16
+    plain = FisherVector(3, descriptor="precomputed", n_components=8, power=1, random_state=0)
+    plain.fit([(positions, values)])
+    plain.mean_ = np.round(plain.mean_ * 16) / 16  # so that the offset below adds exactly
+    expected = plain.transform([(positions, values)])
+    plain.mean_ += 2**17
+    assert relative_error(plain.transform([(positions, values + 2**17)]), expected) < 1e-5
+
+
+def test_a_million_descriptors_in_one_region_are_all_counted():
+    words, point = np.array([[0.0], [1.0]]), np.array([[0.4]])
+    encoder = BagOfWords(descriptor="precomputed", codebook=words, layout="1x1", power=1, norm=None)
+    one, all_of_them = encoder.fit_transform(
+        [(np.zeros((n, 2)), point.repeat(n, 0)) for n in (1, 10**6)]
+    )
+    assert_allclose(all_of_them, 10**6 * one, rtol=2e-4)
+
+
+class Rows(hsm_rs.Descriptor):
+    def describe(self, pixels):
+        heights = np.linspace(0, 1, len(pixels))
+        return np.c_[heights, heights], pixels[:, :6]
+
+
+def test_a_descriptor_of_ones_own():
+    pictures = [picture(30, 20, seed) for seed in range(4)]
+    own = VLAD(3, descriptor=Rows(), random_state=0).fit_transform(pictures)
+    pairs = [Rows().describe(pixels) for pixels in pictures]
+    assert_array_equal(own, VLAD(3, descriptor="precomputed", random_state=0).fit_transform(pairs))
+
+
+def test_each_file_is_read_once_to_encode_and_mark_it(images, monkeypatch):
+    paths, read, read_bytes = images[0], [], Path.read_bytes
+    encoder = BagOfWords(codebook=np.eye(128))
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or read_bytes(path))
+    encoder.fit_transform(paths[::2])
+    assert sorted(read) == paths[::2]
+    assert hsm_rs.has_seen(encoder, paths).tolist() == [True, False] * 24

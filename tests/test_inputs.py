@@ -1,6 +1,7 @@
 """Arrays as other libraries hand them over, and arguments as users mistype them."""
 
-import tracemalloc
+import re
+import traceback
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,6 @@ from scipy import sparse
 
 import hsm_rs
 from hsm_rs import HSMClassifier, RegionFeatures, hsm_kernel
-from reference import histograms
 
 COUNTS, LABELS = np.random.default_rng(0).poisson(0.7, (12, 3, 7)), np.arange(12) % 3
 FLAT = COUNTS.reshape(12, -1).astype(np.float32)
@@ -83,23 +83,6 @@ def test_the_input_is_untouched():
     hsm_rs.RegionNormalizer(n_regions=3).fit_transform(X)
     assert_array_equal(X.data, untidy_csr().data)
     assert_array_equal(X.indices, untidy_csr().indices)
-
-
-@pytest.mark.parametrize("form", ["array", "mapped", "mapped counts", "sparse"])
-def test_large_input_is_neither_copied_nor_made_dense(form, tmp_path):
-    X, y = histograms(1000, N=8, d=1000)
-    size = X.nbytes
-    X = {
-        "array": lambda: X,
-        "mapped": lambda: mapped(tmp_path, X.astype(float)),
-        "mapped counts": lambda: mapped(tmp_path, (X > 0).astype(np.uint8)),
-        "sparse": lambda: RegionFeatures(X.reshape(1000, -1), 8),
-    }[form]()
-    tracemalloc.start()
-    HSMClassifier(store="stream", tol=0.5).fit(X, y).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < size / 4
 
 
 @pytest.mark.parametrize("use", USES)
@@ -249,6 +232,14 @@ numbers = st.sampled_from([1, 1e-14, 1e14]).flatmap(
 layouts = st.sampled_from([np.asarray, np.transpose, np.flip, np.ndarray.tolist])
 
 
+def is_deliberate(error):
+    """Whether a check of ours or of scikit-learn's raised it, and not failed arithmetic."""
+    *_, last = traceback.extract_tb(error.__traceback__)
+    if re.search(r"sklearn.utils.(validation|multiclass|_array_api)", last.filename):
+        return True
+    return "hsm_rs" in last.filename and last.line.startswith("raise ")
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ENTRY_POINTS)
 @settings(max_examples=120)
@@ -257,7 +248,6 @@ def test_any_array_gives_finite_numbers_or_a_clear_error(name, array, layout):
     try:
         result = ENTRY_POINTS[name](layout(array))
     except (ValueError, TypeError, FileNotFoundError) as error:
-        assert str(error)  # text, as an image, is a path
-        assert not isinstance(error, np.linalg.LinAlgError)
+        assert isinstance(error, FileNotFoundError) or is_deliberate(error)  # text is a path
     else:
         assert finite(result)

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from hsm_rs import _runtime
-from hsm_rs.io import _libsvm_text
+from hsm_rs._datasets import libsvm_text
 from hsm_rs.io.datasets import LeftOutWarning, read_dataset, read_queries
 from hsm_rs.io.feature_files import read_features
 
@@ -63,7 +63,7 @@ def test_one_based_and_padded():
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress])
 def test_compressed_text_in_several_blocks(compress, monkeypatch):
-    monkeypatch.setattr(_libsvm_text, "_BLOCK_BYTES", 20)
+    monkeypatch.setattr(libsvm_text, "_BLOCK_BYTES", 20)
     text = "".join(f"{i} 1:{i} 2:0.5\n" for i in range(30)).encode()
     Path("a").write_bytes(compress(text))
     features = read_features("a", n_regions=2)
@@ -149,6 +149,6 @@ def test_training_features_are_never_cut():
 
 
 def test_too_large_an_output(monkeypatch):
-    monkeypatch.setattr(_runtime, "available_memory", lambda: 1 << 20)
+    monkeypatch.setattr(_runtime.memory, "available_memory", lambda: 1 << 20)
     with pytest.raises(MemoryError, match=r"a\.txt would take"):
         from_text("1 2:1\n" * 500_000)

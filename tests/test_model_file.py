@@ -2,47 +2,42 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 import hsm_rs
 from hsm_rs import RegionFeatures, load, save
+from hsm_rs._estimator import Estimator
+from hsm_rs._files.archives import atomic_write, pack_json, write_archive
+from hsm_rs._schema import SAVED_CLASSES
 from hsm_rs.io import model_file
-from hsm_rs.io.archives import atomic_write, pack_json, write_archive
 
 
-class Scaler(BaseEstimator):
-    def __init__(self, option=None):
-        self.option = option
+@dataclass(eq=False, repr=False)
+class Scaler(Estimator):
+    option: object = None
+
+    _STATE = ("scale_",)
 
     def fit(self, X, y=None):
         self.scale_ = np.max(X, axis=0)
-        self._cache = object()
+        self.undeclared_ = object()
         return self
 
     def transform(self, X):
         return X / self.scale_
 
 
-@dataclass(frozen=True)
-class Box:
-    side: int
-    area: int = field(init=False, default=0)
-
-
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(hsm_rs, "__all__", [*hsm_rs.__all__, "Scaler", "Box"])
-    for cls in (Scaler, Box):
-        monkeypatch.setattr(hsm_rs, cls.__name__, cls, raising=False)
+    monkeypatch.setitem(SAVED_CLASSES, "Scaler", Scaler)
     return tmp_path / "model.hsm"
 
 
@@ -51,8 +46,9 @@ def round_trip(value, path):
     return load(path).option
 
 
-def write_model(path, model, version=1, **arrays):
+def write_model(path, model, version=2, **arrays):
     manifest = {"format": "hsm_rs model", "version": version, "metadata": {}, "model": model}
+    manifest["checksum"] = model_file.checksum(model, arrays)
     write_archive(path, {"manifest": pack_json(manifest), **arrays})
 
 
@@ -66,7 +62,7 @@ def write_model(path, model, version=1, **arrays):
         np.array(["a", 1], dtype=object),
         KFold(3, shuffle=True, random_state=1),
         StratifiedKFold(4),
-        Box(2),
+        hsm_rs.Layout("2x2"),
     ],
 )
 def test_values_keep_their_types(path, value):
@@ -99,14 +95,15 @@ def test_a_fitted_pipeline_and_its_metadata(path):
     loaded = load(path)
     assert loaded.transform(X).tolist() == [[0.25, 0.25], [1, 1]]
     assert vars(loaded["scale"]).keys() == {"option", "scale_"}
+    save(loaded, path)
     assert model_file.read_metadata(path) == {"label_names": ["sea"]}
     assert os.listdir(path.parent) == ["model.hsm"]
     with np.load(path) as archive:
-        assert json.loads(archive["manifest"].tobytes())["version"] == 1
+        assert json.loads(archive["manifest"].tobytes())["version"] == 2
 
 
 @pytest.mark.parametrize(
-    "value", [SVC(), len, {1}, np.array([object()]), type("Box", (Box,), {})(1)]
+    "value", [SVC(), len, {1}, np.array([object()]), type("Layout", (hsm_rs.Layout,), {})()]
 )
 def test_an_unknown_value_leaves_the_old_file(path, value):
     save(Scaler("old"), path)
@@ -163,8 +160,8 @@ def test_foreign_and_newer_files(path):
     write_archive(path, {"X": np.eye(2)})
     with pytest.raises(ValueError, match="not an hsm_rs model"):
         load(path)
-    write_model(path, None, version=2)
-    with pytest.raises(ValueError, match=r"newer format 2.*Upgrade"):
+    write_model(path, None, version=3)
+    with pytest.raises(ValueError, match=r"newer format 3.*Upgrade"):
         load(path)
 
 
@@ -173,7 +170,8 @@ def test_foreign_and_newer_files(path):
     [
         {"object": ["SVC", {}, {}]},
         {"object": ["read_image", {"path": "a.png"}, {}]},
-        {"object": ["Scaler", {}, {"transform": 1}]},
+        {"object": ["Scaler", {"option": 1}, {"transform": 1}]},
+        {"object": ["Scaler", {}, {}]},
         {"object": ["Pipeline", {"steps": [], "memory": "cache"}, {}]},
         {"csr_array": [[1.0], [5], [0, 1], {"tuple": [1, 2]}]},
         {"random_state": ["MT19937", [1] * 624, 9999, 0, 0.0]},

@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 import reference
 from hsm_rs import HSMClassifier, affinity_matrix, learn_relationship, relationship_stability
+from hsm_rs._kernel import affinity, sdp
 from reference import KERNELS, histograms, relative_error
 
 
@@ -15,19 +17,23 @@ from reference import KERNELS, histograms, relative_error
     st.sampled_from([*KERNELS, ("power_mean", -30.0)]),
     st.integers(2, 4),
     st.sampled_from([0, 2]),
+    st.booleans(),
 )
-def test_affinity_equals_the_double_sum(seed, kernel, classes, spread):
+def test_affinity_equals_the_double_sum(seed, kernel, classes, spread, center):
     random = np.random.default_rng(seed)
     X = histograms(17, N=3, seed=seed)[0] * random.lognormal(0, spread, (17, 3, 24))
     y, weights = np.r_[0, 1, random.integers(classes, size=15)], random.uniform(0.5, 2, 17)
     same = y[:, None] == y
-    A = affinity_matrix(X, y, kernel=kernel[0], p=kernel[1], sample_weight=weights)
-    assert relative_error(A, reference.affinity(X, same, ~same, *kernel, weights)) < 1e-4
+    A = affinity_matrix(X, y, kernel=kernel[0], p=kernel[1], sample_weight=weights, center=center)
+    double_sum = reference.centred_affinity if center else reference.affinity
+    assert relative_error(A, double_sum(X, same, ~same, *kernel, weights)) < 1e-4
 
 
 @pytest.mark.parametrize(("kernel", "p"), KERNELS)
 @pytest.mark.parametrize("multilabel", [False, True])
-def test_affinity_per_class_and_with_several_labels(kernel, p, multilabel):
+@pytest.mark.parametrize("center", [False, True])
+def test_affinity_per_class_and_with_several_labels(kernel, p, multilabel, center):
+    double_sum = reference.centred_affinity if center else reference.affinity
     X, y = histograms(40)
     members = y[:, None] == np.arange(3)
     if multilabel:
@@ -36,17 +42,17 @@ def test_affinity_per_class_and_with_several_labels(kernel, p, multilabel):
     sharing = members @ members.T
     assert (
         relative_error(
-            affinity_matrix(X, y, kernel=kernel, p=p),
-            reference.affinity(X, sharing, ~sharing, kernel, p),
+            affinity_matrix(X, y, kernel=kernel, p=p, center=center),
+            double_sum(X, sharing, ~sharing, kernel, p),
         )
         < 1e-4
     )
     for A, inside in zip(
-        affinity_matrix(X, y, kernel=kernel, p=p, per_class=True), members.T, strict=True
+        affinity_matrix(X, y, kernel=kernel, p=p, per_class=True, center=center),
+        members.T,
+        strict=True,
     ):
-        expected = reference.affinity(
-            X, np.outer(inside, inside), inside[:, None] != inside, kernel, p
-        )
+        expected = double_sum(X, np.outer(inside, inside), inside[:, None] != inside, kernel, p)
         assert relative_error(A, expected) < 1e-4
 
 
@@ -54,6 +60,24 @@ def test_affinity_of_counts_and_of_many_words():
     X, y = np.random.default_rng(0).poisson(0.3, (12, 2, 9000)), np.arange(12) % 6
     same = y[:, None] == y
     assert relative_error(affinity_matrix(X, y), reference.affinity(X, same, ~same, "chi2")) < 1e-4
+
+
+@pytest.mark.parametrize(("kernel", "center"), [("linear", True), ("chi2", False), ("hi", True)])
+def test_many_label_sets_are_estimated_within_a_percent(kernel, center, monkeypatch):
+    random = np.random.default_rng(0)
+    Y = random.random((5000, 40)) < 0.3 / np.arange(1, 41) ** 0.3
+    X = random.poisson(0.5 + Y @ random.gamma(0.2, size=(40, 18))).reshape(-1, 3, 6)
+    assert len(np.unique(Y, axis=0)) > affinity.MAX_LABEL_SETS
+    estimate = affinity_matrix(X, Y, kernel=kernel, center=center)
+    monkeypatch.setattr(affinity, "MAX_LABEL_SETS", 5000)
+    assert 0 < relative_error(estimate, affinity_matrix(X, Y, kernel=kernel, center=center)) < 0.01
+
+
+def test_an_unfinished_program_is_reported(monkeypatch):
+    monkeypatch.setattr(sdp, "_SCS_ITERATIONS", 10)
+    with pytest.warns(ConvergenceWarning, match="not the optimum"):
+        R = learn_relationship(np.random.default_rng(0).normal(size=(12, 12)), gamma=0.1)
+    assert np.linalg.eigvalsh(R)[0] > -1e-12
 
 
 @settings(max_examples=25)
@@ -105,7 +129,11 @@ def test_estimators_centre_the_affinity():
         < 1e-6
     )
     rare = np.arange(90) % 15 == 0
-    centred = affinity_matrix(X - X.mean(axis=0), rare, kernel="linear")
+    centred = affinity_matrix(X - X.mean(axis=0), rare, kernel="linear", center=False)
+    assert (
+        relative_error(affinity_matrix(X.astype(float) + 1e7, rare, kernel="linear"), centred)
+        < 1e-4
+    )
     assert relative_error(HSMClassifier("linear").fit(X, rare).A_, centred) < 1e-4
     assert_array_equal(HSMClassifier().fit(np.ones((6, 2, 3)), [0, 1] * 3).R_, np.eye(2))
 

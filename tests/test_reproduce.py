@@ -2,8 +2,22 @@
 
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    """Three grains of texture, which every method should tell apart with a dozen words."""
+    folder, random = tmp_path_factory.mktemp("textures"), np.random.default_rng(0)
+    for number in range(48):
+        grain = [(4, 1), (1, 4), (1.5, 1.5)][number // 16]
+        noise = ndimage.gaussian_filter(random.normal(size=(72, 72)), grain)
+        pixels = 255 * (noise - noise.min()) / np.ptp(noise)
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number:02}.png")
+    return sorted(folder.iterdir()), [str(number // 16) for number in range(48)]
 
 
 def copy(images, name_of):
@@ -63,7 +77,7 @@ def test_every_table_runs(name, write, tables, first, images, hsm, tmp_path):
     )
     assert {row["table"] for row in rows} == set(tables.split())
     assert rows[0]["published"] == first
-    assert max(row["mean"] for row in rows) > 100 / 3  # chance
+    assert [row["method"] for row in rows if row["mean"] < 80] == []  # chance is 33
 
 
 def test_one_table_as_text(digits, hsm):

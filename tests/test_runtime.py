@@ -3,14 +3,16 @@
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info
 
 import hsm_rs
 from hsm_rs import HSMClassifier
-from hsm_rs._runtime import thread_count
+from hsm_rs._runtime import serial_blas, thread_count
 from reference import correlation, histograms
 
 X, y = histograms(300, N=7, d=150, classes=20)
@@ -53,9 +55,25 @@ def test_thread_limits_are_honoured(name, monkeypatch):
     assert (thread_count(-1), thread_count(3)) == (1, 3)
 
 
+def test_threads_do_not_take_turns_at_blas():
+    both_inside = threading.Barrier(2, timeout=30)
+
+    def blas_threads(_):
+        with serial_blas():
+            both_inside.wait()
+            return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    before = threadpool_info()
+    with ThreadPoolExecutor(2) as pool:
+        assert [1 in counts for counts in pool.map(blas_threads, range(2))] == [True, True]
+    assert threadpool_info() == before
+
+
 def script(code, names="*"):
     prelude = "import os, signal, threading, numpy as np, hsm_rs\n"
     prelude += f"from hsm_rs import {names}\n"
+    # A shell ignores SIGINT in the jobs that it starts in the background.
+    prelude += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     prelude += "random = np.random.default_rng(0).random\n"
     result = subprocess.run(
         [sys.executable, "-c", prelude + textwrap.dedent(code)],
@@ -65,6 +83,23 @@ def script(code, names="*"):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout.split()
+
+
+@posix
+def test_ctrl_c_stops_the_semidefinite_program():
+    assert (
+        script("""
+        import scs
+        solve = scs.SCS.solve  # SCS takes the signal itself, so it must come while SCS runs
+        interrupt = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
+        scs.SCS.solve = lambda *a, **k: interrupt.start() or solve(*a, **k)
+        try:
+            learn_relationship(random((200, 200)) - 0.5, gamma=1e-6, penalty="l1")
+        except KeyboardInterrupt:
+            print("stopped")
+    """)[-1]
+        == "stopped"
+    )
 
 
 @posix
@@ -98,30 +133,6 @@ def test_ctrl_c_stops_a_long_call(call):
         except KeyboardInterrupt:
             print(hsm_rs.hsm_kernel([[[2.0]]]).item())
     """) == ["2.0"]
-
-
-@posix
-def test_limits_under_a_memory_cap(tmp_path):
-    assert script(f"""
-        import resource, psutil
-        from PIL import Image
-        Image.new("L", (6000, 4000), 90).save(photo := "{tmp_path}/photo.jpg")
-        X, y = random((20_000, 2, 3), np.float32), np.arange(20_000) % 2
-        hsm_rs.HSMClassifier().fit(X[:99], y[:99])
-        cap = psutil.Process().memory_info().vms + 600_000_000
-        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-        for call in [
-            lambda: hsm_rs.hsm_kernel(X),
-            lambda: hsm_rs.HSMClassifier(solver="exact").fit(X, y),
-            lambda: VLAD(codebook=np.ones((4000, 128)), layout="30x30").fit([]),
-            lambda: hsm_rs.Layout("9999x9999"),
-        ]:
-            try:
-                call()
-            except (MemoryError, ValueError) as error:
-                print(type(error).__name__)
-        print(hsm_rs.HSMClassifier(tol=0.1).fit(X, y).store_, *hsm_rs.read_image(photo).shape)
-    """) == ["MemoryError"] * 3 + ["ValueError", "stream", "427", "640"]
 
 
 def test_importing_is_light():

@@ -1,7 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
@@ -43,6 +46,7 @@ def expected_failures(estimator):
         hsm_rs.HSMFeatureMap(n_regions=1),
         hsm_rs.RegionNormalizer(n_regions=1),
         hsm_rs.SelfSimilarity(n_regions=1, diagonal=True),
+        hsm_rs.Flatten(),
         hsm_rs.HSMIndex(n_regions=1),
     ],
     expected_failed_checks=expected_failures,
@@ -70,3 +74,38 @@ def test_meta_estimators(as_sparse):
     R = hsm_rs.learn_relationship(hsm_rs.affinity_matrix(X[:120], y[:120]))
     svc = SVC(kernel="precomputed").fit(hsm_rs.hsm_kernel(X[:120], R=R), y[:120])
     assert svc.score(hsm_rs.hsm_kernel(X[120:], X[:120], R=R), y[120:]) > 0.6
+
+
+def test_encoders_take_what_pandas_holds(images):
+    paths = list(map(str, images[0]))
+    encoder = hsm_rs.VLAD(2, random_state=0)
+    expected = encoder.fit_transform(paths)
+    series = pd.Series(paths, index=range(48, 0, -1))
+    for X in (series, series.to_frame("file"), np.array(paths)[:, None]):
+        assert_array_equal(encoder.fit(X=X).transform(X=X), expected)
+    with pytest.raises(ValueError, match="2 columns"):
+        encoder.transform(pd.DataFrame({"file": paths, "label": images[1]}))
+
+
+@pytest.mark.parametrize("sparse_output", [False, True])
+def test_flat_estimators_are_fed_through_flatten(sparse_output, images, tmp_path):
+    encoder = hsm_rs.BagOfWords(16, layout="1x1+2x1", sparse_output=sparse_output, random_state=0)
+    frame = pd.DataFrame({"file": images[0], "noise": np.arange(48) % 2})
+    both = make_column_transformer(
+        (make_pipeline(encoder, hsm_rs.Flatten()), ["file"]), remainder="passthrough"
+    )
+    assert (
+        make_pipeline(both, LogisticRegression(C=100, max_iter=1000))
+        .fit(frame, images[1])
+        .score(frame, images[1])
+        > 0.9
+    )
+    assert both.get_feature_names_out()[-2:].tolist() == [
+        "pipeline__region2_15",
+        "remainder__noise",
+    ]
+    hsm_rs.save(flat := both.named_transformers_["pipeline"], tmp_path / "flat.hsm")
+    assert hsm_rs.load(tmp_path / "flat.hsm").transform(images[0]).shape == (48, 48)
+    if not sparse_output:
+        columns = flat.set_output(transform="pandas").transform(frame[["file"]]).columns
+        assert_array_equal(columns, flat[0].get_feature_names_out())

@@ -9,13 +9,8 @@ from sklearn.svm import LinearSVC
 
 import reference
 from hsm_rs import HSMClassifier, HSMFeatureMap
+from hsm_rs._svm.models import PrimalModel
 from reference import correlation, histograms, relative_error
-
-
-def dual_of(model, n):
-    dual = np.zeros((len(model.dual_coef_), n))
-    dual[:, model.support_] = model.dual_coef_
-    return dual
 
 
 @pytest.mark.parametrize(
@@ -49,7 +44,7 @@ def test_eq_10_against_cvxpy(kernel, solver, store, loss):
     tight = HSMClassifier(kernel, tol=1e-9, **options).fit(X, y)
     assert_allclose(tight.decision_function(X), K @ (alpha.value * signs), atol=1e-3)
     loose = HSMClassifier(kernel, tol=0.05, **options).fit(X, y)
-    alpha.value = dual_of(loose, 50)[0] * signs
+    alpha.value = loose.alpha_[0] * signs
     assert 0 <= 1 - objective.value / best <= loose.dual_gap_ <= 0.05
 
 
@@ -115,7 +110,7 @@ def test_approximations_are_close_to_the_exact_solver(options, limit):
         for extra in ({}, {"solver": "exact"})
     )
     assert relative_error(fast.decision_function(X[100:]), exact.decision_function(X[100:])) < limit
-    assert fast.support_vectors_ is None
+    assert isinstance(fast.model_, PrimalModel)
 
 
 @pytest.mark.parametrize("classes", [17, 70])
@@ -124,7 +119,7 @@ def test_scores_of_many_classes_are_the_kernel_expansion(classes):
     model = HSMClassifier("hellinger", fit_intercept=False).fit(X, y)
     roots = np.sqrt(X.astype(float))
     K = np.einsum("ipt,pq,jqt->ij", roots, model.R_, roots, optimize=True)
-    assert_allclose(model.decision_function(X), K @ dual_of(model, len(X)).T, atol=1e-4)
+    assert_allclose(model.decision_function(X), K @ model.alpha_.T, atol=1e-4)
 
 
 @pytest.mark.parametrize("store", ["gram", "stream"])
@@ -134,7 +129,7 @@ def test_a_warm_start_resumes(store):
     cold, scores = model.n_iter_, model.decision_function(X)
     assert model.fit(X, y).n_iter_ <= 1 < cold
     assert_allclose(model.decision_function(X), scores, atol=1e-3)
-    assert model.set_params(loss="hinge", C=0.01, tol=1e-3).fit(X, y).dual_coef_.max() <= 0.01
+    assert model.set_params(loss="hinge", C=0.01, tol=1e-3).fit(X, y).alpha_.max() <= 0.01
 
 
 @pytest.mark.parametrize("store", ["gram", "stream"])

@@ -14,9 +14,10 @@ from sklearn.mixture import GaussianMixture
 
 import hsm_rs
 from hsm_rs import _core
-from hsm_rs.encoding import codebooks
+from hsm_rs._encoding import codebooks
+from hsm_rs._runtime import job
 
-JOB = _core.Job(CORES)
+JOB = job(CORES)
 
 
 def _on_all_cores(descriptor, images):
@@ -92,13 +93,11 @@ def words(scenes):
         "faiss": best(lambda: other.train(points, init_centroids=start)) / iterations,
     }
     ours, name = (
-        best(lambda: _core.kmeans(JOB, points, start.copy(), (iterations, 0))),
+        best(lambda: _core.kmeans(JOB, points, start.copy(), iterations, 0)),
         min(peers, key=peers.get),
     )
     ratio = (
-        _core.kmeans(JOB, points, start.copy(), (iterations + 1, 0))[1]
-        * len(points)
-        / model.inertia_
+        _core.kmeans(JOB, points, start.copy(), iterations + 1, 0)[1] * len(points) / model.inertia_
     )
     yield Row(
         "A k-means iteration on them",
@@ -127,7 +126,7 @@ def lasso(scenes):
 
     def learn():
         atoms = start.copy()
-        _core.learn_dictionary(JOB, points, atoms, alpha, (steps, 512))
+        _core.learn_dictionary(JOB, points, atoms, alpha, steps, 512)
         return atoms
 
     options = {"lambda1": alpha, "numThreads": CORES, "mode": 2}
@@ -185,9 +184,10 @@ def mixtures(scenes):
         return _core.fit_mixture(
             JOB,
             points,
-            (weights.copy(), means.copy(), variances.copy()),
+            codebooks.Mixture(weights.copy(), means.copy(), variances.copy()),
             np.full(64, 1e-6, np.float32),
-            (count, -1),
+            count,
+            -1,
         )
 
     note = f"log likelihood {em(iterations + 1):.2f} against {peer.lower_bound_:.2f}"

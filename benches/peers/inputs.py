@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 import hsm_rs
-from hsm_rs.evaluation.protocol import make_splits
+from hsm_rs._evaluation.splits import Protocol
 from hsm_rs.io.datasets import read_dataset
 
 
@@ -16,7 +16,7 @@ class Scenes:
     def __init__(self, folder):
         data = read_dataset(folder)
         self.folder, paths = folder, np.array(list(map(str, data.paths)))
-        (train, test), *_ = make_splits(data, rounds=1, train_per_class=100, seed=1)
+        train, test = Protocol(train_per_class=100, seed=1).split(data)
         self.train, self.y = paths[train].tolist(), data.labels[train]
         self.test, self.y_test = paths[test].tolist(), data.labels[test]
 

@@ -54,7 +54,7 @@ def scene_fit(scenes):
     seconds = best(lambda: streamed.fit(X, y))
     same = np.mean(streamed.predict(Z) == ours.predict(Z))
     # At the optimum, the objective is half the sum of the dual variables.
-    gap = abs(np.abs(streamed.dual_coef_).sum() / np.abs(ours.dual_coef_).sum() - 1)
+    gap = abs(np.abs(streamed.alpha_).sum() / np.abs(ours.alpha_).sum() - 1)
     note = f"against the 16-bit Gram: {same:.2%} equal predictions, objective off by {gap:.0e}"
     yield Row('The same fit with store="stream", in float32', "", seconds, None, note=note)
 
@@ -73,7 +73,7 @@ def scene_fit(scenes):
 
 
 def _memory_note(model, grown, X):
-    size = model.weights_.nbytes + model.dual_coef_.nbytes
+    size = model.model_.weights.nbytes + model.alpha_.nbytes
     given = X.matrix.data.nbytes + X.matrix.indices.nbytes
     extra = f"{(grown - size) / 1e9:.2f} GB"
     return f"{model.store_} store, {extra} beyond the input ({given / 1e9:.2f} GB) and the model"

@@ -1,33 +1,61 @@
 """The Rust core. Arrays are C-contiguous; `p` is the power mean's exponent, or None for linear."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, final
+from typing import Self, final
 
 from numpy import ndarray
 
-from hsm_rs._regions import Regions
-from hsm_rs.io._libsvm_text import Rows
+from hsm_rs._datasets.libsvm_text import Rows
+from hsm_rs._encoding.codebooks import Mixture
+from hsm_rs._features import Features
+from hsm_rs._kernel.affinity import PairTable
+from hsm_rs._svm.descent import Descent
+from hsm_rs._svm.kernels import MappedKernel
+from hsm_rs._svm.stores import StreamStore
+from hsm_rs._targets import Targets
 
 __version__: str
 MAX_REGIONS: int
 
-_Normalisation: TypeAlias = tuple[float, str | None]
-_Projection: TypeAlias = tuple[int, tuple[ndarray, ndarray] | None, float]
-_Stream: TypeAlias = tuple[Regions, int, Map, Map, ndarray]
-_Reports: TypeAlias = list[tuple[int, float, bool, bool]]
-
 @final
 class Job:
-    def __new__(cls, threads: int, report: Callable[[int, int], None] | None = None) -> Job: ...
+    def __new__(
+        cls,
+        threads: int,
+        reserve: Callable[[int, str, str], None],
+        report: Callable[[int, int], None] | None = None,
+    ) -> Self: ...
 
 @final
 class Map:
     def __new__(
-        cls, kind: str, table: ndarray | None, scale: float, lowest: int, bits: int
-    ) -> Map: ...
+        cls,
+        kind: str,
+        table: ndarray | None,
+        scale: float,
+        lowest: int,
+        bits: int,
+        origin: ndarray | None,
+    ) -> Self: ...
+
+@final
+class Summary:
+    minimum: float
+    maximum: float
+    nonzeros: int
+    non_finite: bool
+    unsorted: bool
+
+@final
+class Report:
+    passes: int
+    gap: float
+    converged: bool
+    diverged: bool
 
 @final
 class Descriptor:
+    minimum_side: int
     @staticmethod
     def sift(
         step: int, sizes: Sequence[int], smoothing: float, contrast: float, root: bool
@@ -40,18 +68,42 @@ class Descriptor:
     ) -> None: ...
 
 @final
+class Projection:
+    length: int
+    def __new__(
+        cls, length: int, mean: ndarray | None, axes: ndarray | None, coordinates: float
+    ) -> Self: ...
+    def apply(self, positions: ndarray, descriptors: ndarray, out: ndarray) -> None: ...
+
+@final
+class Normalisation:
+    def __new__(cls, power: float, norm: str | None) -> Self: ...
+    def apply(self, job: Job, values: ndarray, ends: ndarray) -> None: ...
+
+@final
+class Code:
+    width: int
+    @staticmethod
+    def votes(words: ndarray, neighbours: int, sharpness: float) -> Code: ...
+    @staticmethod
+    def residuals(words: ndarray) -> Code: ...
+    @staticmethod
+    def fisher(weights: ndarray, means: ndarray, variances: ndarray) -> Code: ...
+    @staticmethod
+    def sparse(job: Job, atoms: ndarray, alpha: float) -> Code: ...
+
+@final
 class Encoder:
     def __new__(
         cls,
         job: Job,
-        projection: _Projection,
-        code: dict[str, Any],
+        projection: Projection,
+        code: Code,
         boxes: ndarray,
-        how: _Normalisation,
-        finish: tuple[bool, float],
-    ) -> Encoder: ...
-    @property
-    def shape(self) -> tuple[int, int]: ...
+        normalisation: Normalisation,
+        per_word: bool,
+        mirror: float,
+    ) -> Self: ...
     def encode_image(self, descriptor: Descriptor, planes: ndarray, out: ndarray) -> None: ...
     def encode_descriptors(
         self, positions: ndarray, descriptors: ndarray, out: ndarray
@@ -68,48 +120,40 @@ class LibsvmPlan:
 
 def simd_level() -> str: ...
 def simd_levels() -> list[str]: ...
-def summarise(job: Job, x: Regions) -> tuple[float, float, int, bool, bool]: ...
-def value_histogram(job: Job, x: Regions, weights: ndarray, scale: float, bits: int) -> ndarray: ...
+def summarise(job: Job, x: Features) -> Summary: ...
+def value_histogram(
+    job: Job, x: Features, weights: ndarray, scale: float, bits: int
+) -> ndarray: ...
+def squared_lengths(job: Job, x: Features, map: Map) -> ndarray: ...
 def exact_gram(
-    job: Job, p: float | None, r: ndarray, x: Regions, y: Regions | None, out: ndarray
+    job: Job, p: float | None, r: ndarray, x: Features, y: Features | None, out: ndarray
 ) -> None: ...
-def expanded_gram(job: Job, u: Map, v: Map, r: ndarray, x: Regions, out: ndarray) -> None: ...
+def expanded_gram(
+    job: Job, kernel: MappedKernel, r: ndarray, x: Features, out: ndarray
+) -> None: ...
 def region_kernels(
-    job: Job, p: float | None, x: Regions, y: Regions | None, pairs: ndarray, out: ndarray
+    job: Job, p: float | None, x: Features, y: Features | None, pairs: ndarray, out: ndarray
 ) -> None: ...
-def feature_map(job: Job, x: Regions, map: Map, mixing: ndarray, out: ndarray) -> None: ...
+def feature_map(job: Job, x: Features, map: Map, mixing: ndarray, out: ndarray) -> None: ...
 def group_sums(
-    job: Job,
-    x: Regions,
-    map: Map,
-    members: tuple[ndarray, ndarray],
-    words: tuple[int, int],
-    out: ndarray,
+    job: Job, x: Features, map: Map, targets: Targets, words: slice, out: ndarray
 ) -> None: ...
 def intersection_affinity(
-    job: Job, x: Regions, weights: ndarray, pair_weights: Sequence[tuple[ndarray, ndarray]]
+    job: Job, x: Features, weights: ndarray, pair_weights: Sequence[PairTable]
 ) -> ndarray: ...
-def descend_gram(job: Job, gram: ndarray, problems: Any, out: ndarray) -> _Reports: ...
-def descend_stream(job: Job, stream: _Stream, problems: Any, out: ndarray) -> _Reports: ...
-def stream_diagonal(job: Job, stream: _Stream) -> ndarray: ...
-def scores(job: Job, x: Regions, u: Map, weights: ndarray, out: ndarray) -> None: ...
-def weighted_sums(job: Job, x: Regions, v: Map, coefficients: ndarray, out: ndarray) -> None: ...
+def descend_gram(job: Job, gram: ndarray, descent: Descent) -> list[Report]: ...
+def descend_stream(job: Job, stream: StreamStore, descent: Descent) -> list[Report]: ...
+def stream_diagonal(job: Job, stream: StreamStore) -> ndarray: ...
+def scores(job: Job, x: Features, u: Map, weights: ndarray, out: ndarray) -> None: ...
+def weighted_sums(job: Job, x: Features, v: Map, coefficients: ndarray, out: ndarray) -> None: ...
 def kmeans(
-    job: Job, points: ndarray, words: ndarray, stop: tuple[int, float]
+    job: Job, points: ndarray, words: ndarray, max_iter: int, tol: float
 ) -> tuple[ndarray, float]: ...
 def nearest_words(job: Job, points: ndarray, words: ndarray, k: int) -> ndarray: ...
 def fit_mixture(
-    job: Job,
-    points: ndarray,
-    mixture: tuple[ndarray, ndarray, ndarray],
-    floors: ndarray,
-    stop: tuple[int, float],
+    job: Job, points: ndarray, mixture: Mixture, floors: ndarray, max_iter: int, tol: float
 ) -> float: ...
 def learn_dictionary(
-    job: Job, points: ndarray, atoms: ndarray, alpha: float, schedule: tuple[int, int]
+    job: Job, points: ndarray, atoms: ndarray, alpha: float, steps: int, batch_size: int
 ) -> None: ...
 def lasso_codes(job: Job, points: ndarray, atoms: ndarray, alpha: float, out: ndarray) -> None: ...
-def project(
-    projection: _Projection, positions: ndarray, descriptors: ndarray, out: ndarray
-) -> None: ...
-def normalise(job: Job, how: _Normalisation, values: ndarray, ends: ndarray) -> None: ...

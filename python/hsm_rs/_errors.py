@@ -16,7 +16,10 @@ class Option:
 
 
 class Advice(Exception):
-    """Its `args` are the pieces of one message: text, and options."""
+    """Its `args` are the pieces of one message: text, and options.
+
+    It is also the one argument of a MemoryError or a warning that names an option.
+    """
 
     def spelled(self, spell: Callable[[Option], str]) -> str:
         return "".join(spell(part) if isinstance(part, Option) else str(part) for part in self.args)
@@ -27,7 +30,3 @@ class Advice(Exception):
 
 class InputError(Advice, ValueError):
     """Bad data or a bad argument."""
-
-
-class TooLargeError(Advice, MemoryError):
-    """An output that would not fit in memory."""

@@ -1,17 +1,18 @@
-"""What our estimators on region features share."""
+"""What our estimators share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import ClassVar
 
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hsm_rs._regions import Regions, check_regions
+from hsm_rs._features import FeatureInput, Features, check_features
+from hsm_rs._schema import Saved, Training
 
 
-class Estimator(BaseEstimator):
+class Estimator(Saved, BaseEstimator):
     """Subclasses are dataclasses, so their constructors only store."""
 
     @contextmanager
@@ -28,6 +29,12 @@ class Estimator(BaseEstimator):
 class RegionEstimator(Estimator):
     """Validates X, and remembers its shape from `fit`."""
 
+    _STATE: ClassVar[tuple[str, ...]] = (
+        *("training_", "region_shape_", "n_features_in_", "feature_names_in_"),
+    )
+    #: Whether results have the input's precision, which also allows float64's whole range.
+    _KEEPS_PRECISION: ClassVar[bool] = False
+
     def _accepts_negatives(self) -> bool:
         return getattr(self, "kernel", "linear") == "linear"
 
@@ -37,28 +44,40 @@ class RegionEstimator(Estimator):
         tags.input_tags.positive_only = not self._accepts_negatives()
         return tags
 
-    def _check_fit_input(self, X: Any, **options: Any) -> Regions:
-        n_regions = getattr(self, "n_regions", None)
-        signed = self._accepts_negatives()
-        x = check_regions(X, signed=signed, n_regions=n_regions, n_jobs=self.n_jobs, **options)
+    def _checked(
+        self, X: FeatureInput, flat_regions: int | None = None, fitted: bool = False
+    ) -> Features:
+        return check_features(
+            X,
+            signed=self._accepts_negatives(),
+            n_regions=None if fitted else getattr(self, "n_regions", None),
+            flat_regions=flat_regions,
+            like=(type(self).__name__, self.region_shape_) if fitted else None,
+            keep_precision=self._KEEPS_PRECISION,
+            n_jobs=self.n_jobs,
+        )
+
+    def _check_fit_input(self, X: FeatureInput, flat_regions: int | None = None) -> Features:
+        x = self._checked(X, flat_regions)
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = x.width
-        self.region_shape_ = x.shape[1:]
+        self.region_shape_: tuple[int, int] = x.shape[1:]
+        self.training_ = Training(len(x))
         return x
 
-    def _check_input(self, X: Any, fitted: str = "region_shape_", **options: Any) -> Regions:
+    def _check_input(self, X: FeatureInput, fitted: str = "region_shape_") -> Features:
         check_is_fitted(self, fitted)
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True, reset=False)
-        like = (type(self).__name__, self.region_shape_)
-        signed = self._accepts_negatives()
-        return check_regions(X, signed=signed, like=like, n_jobs=self.n_jobs, **options)
+        return self._checked(X, fitted=True)
 
 
 class StatelessTransformer(TransformerMixin, RegionEstimator):
-    """Learns nothing, so it also works without `fit`, and keeps the input's precision."""
+    """Learns nothing, so it also works without `fit`."""
+
+    _KEEPS_PRECISION = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -66,9 +85,7 @@ class StatelessTransformer(TransformerMixin, RegionEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _check_stateless_input(self, X: Any) -> Regions:
+    def _check_stateless_input(self, X: FeatureInput, flat_regions: int | None = None) -> Features:
         if hasattr(self, "region_shape_"):
-            return self._check_input(X, keep_precision=True)
-        return check_regions(
-            X, signed=True, n_regions=self.n_regions, keep_precision=True, n_jobs=self.n_jobs
-        )
+            return self._check_input(X)
+        return self._checked(X, flat_regions)

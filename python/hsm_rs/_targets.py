@@ -1,9 +1,9 @@
 """Labels and sample weights."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
@@ -21,22 +21,36 @@ class Targets:
     #: (groups, classes) 0/1 if multi-label; None if each group is one class.
     label_sets: np.ndarray | None
     weights: np.ndarray
+    #: The headings of a multi-label frame.
+    names: list[str] | None = None
+
+    @classmethod
+    def unlabelled(cls, n: int) -> "Targets":
+        return cls(np.zeros(1), np.zeros(n, np.uint32), None, np.ones(n))
 
     @property
     def n_groups(self) -> int:
         return len(self.classes if self.label_sets is None else self.label_sets)
 
-    def membership(self) -> np.ndarray:
-        """Return which images have each label, as (classes, n) booleans."""
+    def __getitem__(self, rows: np.ndarray) -> "Targets":
+        """Select images. Label sets that none of them has are dropped."""
+        part = replace(self, groups=self.groups[rows], weights=self.weights[rows])
         if self.label_sets is None:
-            return self.groups == np.arange(len(self.classes))[:, None]
-        return np.ascontiguousarray(self.label_sets[self.groups].T)
+            return part
+        kept, groups = np.unique(part.groups, return_inverse=True)
+        return replace(part, groups=groups.astype(np.uint32), label_sets=self.label_sets[kept])
+
+    def membership(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return which of `rows` have each label, as (classes, rows) booleans."""
+        if self.label_sets is None:
+            return self.groups[rows] == np.arange(len(self.classes))[:, None]
+        return np.ascontiguousarray(self.label_sets[self.groups[rows]].T)
 
     def group_weights(self) -> np.ndarray:
         return np.bincount(self.groups, self.weights, self.n_groups)
 
 
-def _check_weights(sample_weight: Any, n: int) -> np.ndarray:
+def _check_weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n)
     weights = real_array("sample_weight", sample_weight)
@@ -48,11 +62,13 @@ def _check_weights(sample_weight: Any, n: int) -> np.ndarray:
     return weights
 
 
-def check_targets(y: Any, n: int, sample_weight: Any = None) -> Targets:
+def check_targets(
+    labels: ArrayLike | None, n: int, sample_weight: ArrayLike | None = None
+) -> Targets:
     """Validate `n` labels, or an (n, C) 0/1 matrix."""
-    if y is None:
+    if labels is None:
         raise ValueError("Learning requires y to be passed, but the target y is None.")
-    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    y = sparse.csr_array(labels).toarray() if sparse.issparse(labels) else np.asarray(labels)
     if y.ndim not in (1, 2) or len(y) != n:
         raise ValueError(f"y must have shape ({n},) or ({n}, C) to match X, got {y.shape}.")
     weights = _check_weights(sample_weight, n)
@@ -60,16 +76,16 @@ def check_targets(y: Any, n: int, sample_weight: Any = None) -> Targets:
         if not np.isin(y, (0, 1)).all():
             raise ValueError("A multi-label y must hold only 0 and 1, with a column a label.")
         label_sets, groups = np.unique(y.astype(bool), axis=0, return_inverse=True)
-        targets = Targets(np.arange(y.shape[1]), groups.astype(np.uint32), label_sets, weights)
+        names = [str(name) for name in getattr(labels, "columns", [])] or None
+        groups = groups.astype(np.uint32)
+        targets = Targets(np.arange(y.shape[1]), groups, label_sets, weights, names)
     else:
         if y.dtype.kind not in "biuUS" or y.ndim == 2:
             y = _check_unusual_labels(column_or_1d(y, warn=True))
         classes, groups = np.unique(y, return_inverse=True)
         targets = Targets(classes, groups.astype(np.uint32), None, weights)
     if np.count_nonzero(targets.group_weights()) < 2:
-        raise ValueError(
-            "y has only one class among the images with a weight; at least two are needed."
-        )
+        raise ValueError("The training images are all of one class; at least two are needed.")
     return targets
 
 

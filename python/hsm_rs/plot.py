@@ -4,19 +4,23 @@ Each function returns a matplotlib Figure. Call its `savefig`, or leave it as a 
 value. A function that takes `ax` draws there instead of in a new figure.
 """
 
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hsm_rs._checks import check_count
-from hsm_rs.encoding.layout import Layout
-from hsm_rs.io.images import as_image
-from hsm_rs.kernel.affinity import affinity_matrix
-from hsm_rs.kernel.exact import check_square
-from hsm_rs.kernel.maps import HSMFeatureMap
+from hsm_rs._encoding.layout import Layout, LayoutSpec
+from hsm_rs._features import FeatureInput
+from hsm_rs._kernel.affinity import affinity_matrix
+from hsm_rs._kernel.exact import check_square
+from hsm_rs._kernel.feature_maps import HSMFeatureMap
+from hsm_rs._svm.cross_validation import HSMClassifierCV
+from hsm_rs.io.images import ImageLike, as_image
 
 try:
     from matplotlib import colormaps, pyplot
+    from matplotlib.axes import Axes
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
     from matplotlib.figure import Figure
@@ -29,7 +33,7 @@ __all__ = ["affinity", "decorrelation", "gamma_curve", "match", "region", "relat
 _COLOURS = colormaps["RdBu_r"]
 
 
-def _axes(columns: int, size: tuple[float, float]) -> tuple[Figure, Any]:
+def _axes(columns: int, size: tuple[float, float]) -> tuple[Figure, np.ndarray]:
     figure, axes = pyplot.subplots(1, columns, figsize=size, layout="constrained", squeeze=False)
     pyplot.close(figure)  # the caller owns it; pyplot would keep it alive and show it twice
     return figure, axes[0]
@@ -40,7 +44,7 @@ def _scale(values: np.ndarray) -> Normalize:
     return Normalize(-largest, largest)
 
 
-def _matrix(M: np.ndarray, title: str, scale: Normalize, ax: Any) -> Figure:
+def _matrix(M: np.ndarray, title: str, scale: Normalize, ax: Axes | None) -> Figure:
     ax = ax or _axes(1, (5, 4.2))[1][0]
     shown = ax.imshow(M, cmap=_COLOURS, norm=scale)
     ax.set(title=title, xlabel="region q", ylabel="region p")
@@ -48,29 +52,29 @@ def _matrix(M: np.ndarray, title: str, scale: Normalize, ax: Any) -> Figure:
     ax.figure.colorbar(
         shown, ax=ax, shrink=0.85, extend="max" if M.max() > scale.vmax else "neither"
     )
-    return ax.figure
+    return cast(Figure, ax.figure)
 
 
-def relationship(R: Any, *, ax: Any = None) -> Figure:
+def relationship(R: ArrayLike, *, ax: Axes | None = None) -> Figure:
     """Draw R. The colours span the entries off the diagonal, which are far smaller than 1."""
     R = check_square(R)
     return _matrix(R, "Relationship R", _scale(R[~np.eye(len(R), dtype=bool)]), ax)
 
 
-def affinity(A: Any, *, ax: Any = None) -> Figure:
+def affinity(A: ArrayLike, *, ax: Axes | None = None) -> Figure:
     """Draw A. Blue pairs of regions are more alike within classes than between them."""
     A = check_square(A, "A")
     return _matrix(A, "Affinity A", _scale(A), ax)
 
 
-def _boxes(layout: Any, count: int) -> np.ndarray:
+def _boxes(layout: LayoutSpec, count: int) -> np.ndarray:
     boxes = Layout(layout).boxes
     if len(boxes) != count:
         raise ValueError(f"layout has {len(boxes)} regions, but the matrix has {count}.")
     return boxes
 
 
-def _backdrop(ax: Any, image: Any) -> None:
+def _backdrop(ax: Axes, image: ImageLike | None) -> None:
     """Set `ax` to the unit square, from the top left, showing `image` if there is one."""
     aspect = 1.0
     if image is not None:
@@ -80,8 +84,8 @@ def _backdrop(ax: Any, image: Any) -> None:
     ax.set(xlim=(0, 1), ylim=(1, 0), xticks=[], yticks=[], aspect=aspect)
 
 
-def _outline(ax: Any, box: np.ndarray, **style: Any) -> None:
-    ax.add_patch(Rectangle((box[0], box[1]), *(box[2:] - box[:2]), **style))
+def _outline(ax: Axes, box: np.ndarray, **style: object) -> None:
+    ax.add_patch(Rectangle((box[0], box[1]), *(box[2:] - box[:2]))).update(style)
 
 
 def _tilings(boxes: np.ndarray) -> list[list[int]]:
@@ -95,10 +99,12 @@ def _tilings(boxes: np.ndarray) -> list[list[int]]:
     return runs
 
 
-def region(R: Any, layout: Any, index: int, *, image: Any = None) -> Figure:
+def region(
+    R: ArrayLike, layout: LayoutSpec, index: int, *, image: ImageLike | None = None
+) -> Figure:
     """Draw one region's row of R on the layout, or over `image` (the paper's Figures 2, 6 and 7).
 
-    Regions that overlap go in separate panels. The region `index` is outlined.
+    Features that overlap go in separate panels. The region `index` is outlined.
     """
     R = check_square(R)
     boxes, row = _boxes(layout, len(R)), R[check_count("index", index, 0, len(R) - 1)]
@@ -139,12 +145,12 @@ def region(R: Any, layout: Any, index: int, *, image: Any = None) -> Figure:
     return figure
 
 
-def decorrelation(X: Any, y: Any, **options: Any) -> Figure:
+def decorrelation(X: FeatureInput, y: ArrayLike, **options: object) -> Figure:
     """Draw A before and after `HSMFeatureMap(**options)`, and after it with equal eigenvalues.
 
     This is the paper's Figure 3. The mapped features are dense, so give a sample of a large set.
     """
-    mapping = HSMFeatureMap(**options).fit(X, y)
+    mapping = HSMFeatureMap().set_params(**options).fit(X, y)
     shared = {name: getattr(mapping, name) for name in ("kernel", "p")}
     before = affinity_matrix(X, y, n_regions=len(mapping.R_), **shared)
     after = affinity_matrix(mapping.transform(X), y, kernel="linear", n_regions=len(before))
@@ -159,7 +165,7 @@ def decorrelation(X: Any, y: Any, **options: Any) -> Figure:
     return figure
 
 
-def gamma_curve(model: Any, *, ax: Any = None) -> Figure:
+def gamma_curve(model: HSMClassifierCV, *, ax: Axes | None = None) -> Figure:
     """Draw a fitted `HSMClassifierCV`'s score against gamma, at the best C for each (Figure 5)."""
     if not hasattr(model, "cv_scores_"):
         raise ValueError("gamma_curve needs a fitted HSMClassifierCV.")
@@ -175,10 +181,12 @@ def gamma_curve(model: Any, *, ax: Any = None) -> Figure:
     ax.set_xticks(model.gammas_[order], [f"{gamma:.3g}" for gamma in model.gammas_[order]])
     ax.minorticks_off()
     ax.legend()
-    return ax.figure
+    return cast(Figure, ax.figure)
 
 
-def match(first: Any, second: Any, shares: Any, layout: Any, *, n_pairs: int = 6) -> Figure:
+def match(
+    first: ImageLike, second: ImageLike, shares: ArrayLike, layout: LayoutSpec, *, n_pairs: int = 6
+) -> Figure:
     """Link the pairs of regions that add most to the match of two images.
 
     Parameters
@@ -202,21 +210,20 @@ def match(first: Any, second: Any, shares: Any, layout: Any, *, n_pairs: int = 6
     for ax, image in zip(axes, (first, second), strict=True):
         _backdrop(ax, image)
     for rank, pair in enumerate(pairs):
-        style: dict[str, Any] = {
+        style: dict[str, object] = {
             "color": colormaps["tab10"](rank % 10),
             "linewidth": 2,
             "linestyle": "-" if pair[0] == pair[1] else "--",
         }
-        # Regions share sides and centres; a small inset for each pair keeps all visible.
+        # Features share sides and centres; a small inset for each pair keeps all visible.
         chosen = boxes[list(pair)] + 0.005 * (rank + 1) * np.array([1, 1, -1, -1])
         ends = (chosen[:, :2] + chosen[:, 2:]) / 2 + [0, 0.015 * (rank - len(pairs) / 2)]
         for ax, box, end in zip(axes, chosen, ends, strict=True):
             _outline(ax, box, fill=False, **style)
             ax.plot(*end, "o", color=style["color"])
         label = f"{pair[0]} with {pair[1]}: {100 * shares[pair] / shares.sum():.2f}% of K"
-        link = ConnectionPatch(
-            ends[0], ends[1], axes[0].transData, axes[1].transData, label=label, **style
-        )
+        link = ConnectionPatch(ends[0], ends[1], axes[0].transData, axes[1].transData, label=label)
+        link.update(style)
         figure.add_artist(link).set_in_layout(False)
     if pairs:
         figure.legend(handles=figure.artists, loc="outside lower center", ncols=3)

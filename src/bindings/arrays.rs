@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::kernel::Relationship;
-use crate::matrix::{Features, Values};
+use crate::matrix::{self, Values};
 
 /// An array to read: aligned, and in C order.
 pub struct Input<'py, T: Element>(PyReadonlyArrayDyn<'py, T>);
@@ -90,25 +90,25 @@ macro_rules! with_output {
 }
 pub(super) use with_output;
 
-/// Python's `Regions`.
+/// Python's `Features`.
 #[derive(FromPyObject)]
-pub struct Regions<'py> {
+pub struct Features<'py> {
     values: Floats<'py>,
     pattern: Option<(Input<'py, i64>, Input<'py, i32>)>,
     shape: (usize, usize, usize),
 }
 
-impl Regions<'_> {
-    pub fn view(&self) -> PyResult<Features<'_>> {
+impl Features<'_> {
+    pub fn view(&self) -> PyResult<matrix::Features<'_>> {
         let values: Values = match &self.values {
             Floats::F32(values) => read(values)?.into(),
             Floats::F64(values) => read(values)?.into(),
         };
         let (rows, regions, words) = self.shape;
         Ok(match &self.pattern {
-            None => Features::dense(values, rows, regions, words)?,
+            None => matrix::Features::dense(values, rows, regions, words)?,
             Some((starts, columns)) => {
-                Features::sparse(values, read(starts)?, read(columns)?, regions, words)?
+                matrix::Features::sparse(values, read(starts)?, read(columns)?, regions, words)?
             }
         })
     }

@@ -14,10 +14,12 @@ pub fn kmeans<'py>(
     job: &Job,
     points: Input<f32>,
     mut words: Output<f32>,
-    stop: (usize, f64),
+    max_iter: usize,
+    tol: f64,
 ) -> PyResult<(Bound<'py, PyArray1<u32>>, f64)> {
     let (dimension, points, words) = (row_len(&points), read(&points)?, write(&mut words)?);
-    let clustering = job.run(py, |ctx| codebook::kmeans(ctx, points, dimension, words, stop))?;
+    let clustering =
+        job.run(py, |ctx| codebook::kmeans(ctx, points, dimension, words, (max_iter, tol)))?;
     Ok((clustering.labels.into_pyarray(py), clustering.mean_squared_distance))
 }
 
@@ -41,33 +43,42 @@ pub fn nearest_words<'py>(
     Ok(nearest.into_pyarray(py))
 }
 
-/// `mixture` is (weights, means, variances). Returns the mean log likelihood.
+/// Python's `Mixture`.
+#[derive(FromPyObject)]
+pub struct Mixture<'py> {
+    weights: Output<'py, f32>,
+    means: Output<'py, f32>,
+    variances: Output<'py, f32>,
+}
+
+/// Returns the mean log likelihood.
 #[pyfunction]
 pub fn fit_mixture(
     py: Python,
     job: &Job,
     points: Input<f32>,
-    mut mixture: (Output<f32>, Output<f32>, Output<f32>),
+    mut mixture: Mixture,
     floors: Input<f32>,
-    stop: (usize, f64),
+    max_iter: usize,
+    tol: f64,
 ) -> PyResult<f64> {
     let (points, floors) = (read(&points)?, read(&floors)?);
     let (weights, means, variances) =
-        (write(&mut mixture.0)?, write(&mut mixture.1)?, write(&mut mixture.2)?);
+        (write(&mut mixture.weights)?, write(&mut mixture.means)?, write(&mut mixture.variances)?);
     let mut parameters = MixtureParameters {
         weights: weights.to_vec(),
         means: means.to_vec(),
         variances: variances.to_vec(),
     };
-    let likelihood =
-        job.run(py, |ctx| codebook::fit_mixture(ctx, points, &mut parameters, floors, stop))?;
+    let likelihood = job.run(py, |ctx| {
+        codebook::fit_mixture(ctx, points, &mut parameters, floors, (max_iter, tol))
+    })?;
     weights.copy_from_slice(&parameters.weights);
     means.copy_from_slice(&parameters.means);
     variances.copy_from_slice(&parameters.variances);
     Ok(likelihood)
 }
 
-/// `schedule` is (steps, batch size).
 #[pyfunction]
 pub fn learn_dictionary(
     py: Python,
@@ -75,10 +86,15 @@ pub fn learn_dictionary(
     points: Input<f32>,
     mut atoms: Output<f32>,
     alpha: f32,
-    schedule: (usize, usize),
+    steps: usize,
+    batch_size: usize,
 ) -> PyResult<()> {
     let (dimension, points, atoms) = (row_len(&points), read(&points)?, write(&mut atoms)?);
-    job.run(py, |ctx| codebook::learn_dictionary(ctx, points, dimension, atoms, alpha, schedule))
+    let bytes = codebook::dictionary_bytes(atoms.len() / dimension.max(1));
+    job.reserve(py, bytes, "Learning the dictionary", "Use fewer words.")?;
+    job.run(py, |ctx| {
+        codebook::learn_dictionary(ctx, points, dimension, atoms, alpha, (steps, batch_size))
+    })
 }
 
 #[pyfunction]

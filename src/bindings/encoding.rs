@@ -1,5 +1,7 @@
 //! Descriptors and encoders.
 
+use std::sync::Arc;
+
 use numpy::PyUntypedArrayMethods;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -8,7 +10,7 @@ use super::arrays::{FloatOutput, Input, Output, read, row_len, with_output, writ
 use super::job::Job;
 use crate::codebook::{Lasso, Mixture, MixtureParameters, Words};
 use crate::descriptor::{self, DenseSift, Grid, Hog, Image};
-use crate::encoding::{self, Cells, Code, Norm, Normalisation, Projection};
+use crate::encoding::{self, Cells, Norm};
 use crate::runtime::default_level;
 
 fn image_of<'a>(planes: &'a Input<f32>) -> PyResult<Image<'a>> {
@@ -37,6 +39,12 @@ impl Descriptor {
     #[staticmethod]
     fn hog(cell: usize, block: usize, orientations: usize) -> PyResult<Self> {
         Ok(Self(Box::new(Hog::new(cell, block, orientations)?)))
+    }
+
+    /// The shortest side of an image that holds a descriptor.
+    #[getter]
+    fn minimum_side(&self) -> usize {
+        self.0.minimum_side()
     }
 
     /// (descriptors, length) for an image.
@@ -71,64 +79,109 @@ impl Descriptor {
     }
 }
 
-/// (length of a descriptor, PCA's mean and axes, weight of the coordinates)
-#[derive(FromPyObject)]
-pub struct ProjectionArguments<'py>(usize, Option<(Input<'py, f32>, Input<'py, f32>)>, f32);
+#[pyclass(frozen, module = "hsm_rs._core")]
+pub struct Projection(Arc<encoding::Projection>);
 
-impl ProjectionArguments<'_> {
-    fn build(&self) -> PyResult<Projection> {
-        let pca = self.1.as_ref().map(|(mean, axes)| PyResult::Ok((read(mean)?, read(axes)?)));
-        Ok(Projection::new(self.0, pca.transpose()?, self.2)?)
+#[pymethods]
+impl Projection {
+    #[new]
+    fn new(
+        length: usize,
+        mean: Option<Input<f32>>,
+        axes: Option<Input<f32>>,
+        coordinates: f32,
+    ) -> PyResult<Self> {
+        let (mean, axes) =
+            (mean.as_ref().map(read).transpose()?, axes.as_ref().map(read).transpose()?);
+        Ok(Self(Arc::new(encoding::Projection::new(length, mean.zip(axes), coordinates)?)))
+    }
+
+    /// The length of a projected descriptor.
+    #[getter]
+    fn length(&self) -> usize {
+        self.0.output()
+    }
+
+    fn apply(
+        &self,
+        py: Python,
+        positions: Input<f32>,
+        descriptors: Input<f32>,
+        mut out: Output<f32>,
+    ) -> PyResult<()> {
+        let level = default_level()?;
+        let (positions, descriptors, out) =
+            (read(&positions)?.as_chunks().0, read(&descriptors)?, write(&mut out)?);
+        Ok(py.detach(|| self.0.transform(level, positions, descriptors, out))?)
     }
 }
 
-#[pyfunction]
-pub fn project(
-    py: Python,
-    projection: ProjectionArguments,
-    positions: Input<f32>,
-    descriptors: Input<f32>,
-    mut out: Output<f32>,
-) -> PyResult<()> {
-    let (projection, level) = (projection.build()?, default_level()?);
-    let (positions, descriptors, out) =
-        (read(&positions)?.as_chunks().0, read(&descriptors)?, write(&mut out)?);
-    Ok(py.detach(|| projection.transform(level, positions, descriptors, out))?)
+#[pyclass(frozen, module = "hsm_rs._core")]
+pub struct Normalisation(encoding::Normalisation);
+
+#[pymethods]
+impl Normalisation {
+    #[new]
+    fn new(power: f64, norm: Option<&str>) -> PyResult<Self> {
+        let norm = match norm {
+            None => None,
+            Some("l1") => Some(Norm::L1),
+            Some("l2") => Some(Norm::L2),
+            Some(other) => return Err(PyValueError::new_err(format!("unknown norm {other:?}"))),
+        };
+        Ok(Self(encoding::Normalisation { power, norm }))
+    }
+
+    /// Normalises, in place, each run of `values` that ends at one of `ends`.
+    fn apply(&self, py: Python, job: &Job, values: FloatOutput, ends: Input<i64>) -> PyResult<()> {
+        let ends = read(&ends)?;
+        with_output!(values, values => job.run(py, |ctx| self.0.apply_to_runs(ctx, values, ends)))
+    }
 }
 
-fn normalisation((power, norm): (f64, Option<String>)) -> PyResult<Normalisation> {
-    let norm = match norm.as_deref() {
-        None => None,
-        Some("l1") => Some(Norm::L1),
-        Some("l2") => Some(Norm::L2),
-        Some(other) => return Err(PyValueError::new_err(format!("unknown norm {other:?}"))),
-    };
-    Ok(Normalisation { power, norm })
+#[pyclass(frozen, module = "hsm_rs._core")]
+pub struct Code(Arc<encoding::Code>);
+
+fn searchable(words: &Input<f32>) -> PyResult<Words> {
+    Ok(Words::new(default_level()?, read(words)?, row_len(words))?)
 }
 
-#[pyfunction]
-pub fn normalise(
-    py: Python,
-    job: &Job,
-    how: (f64, Option<String>),
-    values: FloatOutput,
-    ends: Input<i64>,
-) -> PyResult<()> {
-    let (how, ends) = (normalisation(how)?, read(&ends)?);
-    with_output!(values, values => job.run(py, |ctx| how.apply_to_runs(ctx, values, ends)))
-}
+#[pymethods]
+impl Code {
+    /// d.
+    #[getter]
+    fn width(&self) -> usize {
+        self.0.width()
+    }
 
-/// A dictionary, whose keys tell which code it describes.
-#[derive(FromPyObject)]
-enum CodeArguments<'py> {
-    #[pyo3(from_item_all)]
-    Votes { words: Input<'py, f32>, neighbours: usize, sharpness: f32 },
-    #[pyo3(from_item_all)]
-    Residuals { centres: Input<'py, f32> },
-    #[pyo3(from_item_all)]
-    Fisher { weights: Input<'py, f32>, means: Input<'py, f32>, variances: Input<'py, f32> },
-    #[pyo3(from_item_all)]
-    Sparse { atoms: Input<'py, f32>, alpha: f32 },
+    #[staticmethod]
+    fn votes(words: Input<f32>, neighbours: usize, sharpness: f32) -> PyResult<Self> {
+        Ok(Self(encoding::Code::Votes { words: searchable(&words)?, neighbours, sharpness }.into()))
+    }
+
+    #[staticmethod]
+    fn residuals(words: Input<f32>) -> PyResult<Self> {
+        Ok(Self(encoding::Code::Residuals(searchable(&words)?).into()))
+    }
+
+    #[staticmethod]
+    fn fisher(weights: Input<f32>, means: Input<f32>, variances: Input<f32>) -> PyResult<Self> {
+        let parameters = MixtureParameters {
+            weights: read(&weights)?.to_vec(),
+            means: read(&means)?.to_vec(),
+            variances: read(&variances)?.to_vec(),
+        };
+        Ok(Self(encoding::Code::Fisher(Mixture::new(default_level()?, &parameters)?).into()))
+    }
+
+    #[staticmethod]
+    fn sparse(py: Python, job: &Job, atoms: Input<f32>, alpha: f32) -> PyResult<Self> {
+        let (dimension, atoms) = (row_len(&atoms), read(&atoms)?);
+        let bytes = Lasso::bytes(atoms.len() / dimension.max(1));
+        job.reserve(py, bytes, "The atoms' products", "Use fewer words.")?;
+        let lasso = job.run(py, |ctx| Lasso::new(ctx, atoms, dimension, alpha))?;
+        Ok(Self(encoding::Code::Sparse(lasso).into()))
+    }
 }
 
 #[pyclass(frozen, module = "hsm_rs._core")]
@@ -138,43 +191,27 @@ pub struct Encoder(encoding::Encoder);
 impl Encoder {
     #[new]
     fn new(
-        py: Python,
-        job: &Job,
-        projection: ProjectionArguments,
-        code: CodeArguments,
+        job: Bound<Job>,
+        projection: &Projection,
+        code: &Code,
         boxes: Input<f32>,
-        how: (f64, Option<String>),
-        finish: (bool, f32),
+        normalisation: &Normalisation,
+        per_word: bool,
+        mirror: f32,
     ) -> PyResult<Self> {
-        let level = default_level()?;
-        let words =
-            |words: &Input<f32>| PyResult::Ok(Words::new(level, read(words)?, row_len(words))?);
-        let code = match code {
-            CodeArguments::Votes { words: centres, neighbours, sharpness } => {
-                Code::Votes { words: words(&centres)?, neighbours, sharpness }
-            }
-            CodeArguments::Residuals { centres } => Code::Residuals(words(&centres)?),
-            CodeArguments::Fisher { weights, means, variances } => {
-                let (weights, means, variances) =
-                    (read(&weights)?.to_vec(), read(&means)?.to_vec(), read(&variances)?.to_vec());
-                Code::Fisher(Mixture::new(level, &MixtureParameters { weights, means, variances })?)
-            }
-            CodeArguments::Sparse { atoms, alpha } => {
-                let (dimension, atoms) = (row_len(&atoms), read(&atoms)?);
-                Code::Sparse(job.run(py, |ctx| Lasso::new(ctx, atoms, dimension, alpha))?)
-            }
-        };
         let cells = Cells::new(read(&boxes)?.as_chunks().0)?;
-        let (how, (per_word, mirror)) = (normalisation(how)?, finish);
-        let encoder =
-            encoding::Encoder::new(level, projection.build()?, code, cells, how, per_word)?;
+        let (projection, code) = (projection.0.clone(), code.0.clone());
+        let encoder = encoding::Encoder::new(
+            default_level()?,
+            projection,
+            code,
+            cells,
+            normalisation.0,
+            per_word,
+        )?;
+        let bytes = encoder.bytes_an_image() * job.get().threads();
+        job.get().reserve(job.py(), bytes, "Pooling", "Use fewer regions or words.")?;
         Ok(Self(encoder.with_mirror(mirror)))
-    }
-
-    /// (N, d).
-    #[getter]
-    fn shape(&self) -> (usize, usize) {
-        self.0.shape()
     }
 
     fn encode_image(

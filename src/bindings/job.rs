@@ -10,23 +10,34 @@ use crate::Context;
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// How calls run: on how many threads, and which function hears of their (done, total).
+/// How calls run: on how many threads, which function approves their (bytes, purpose, remedy)
+/// before they allocate, and which hears of their (done, total).
 #[pyclass(frozen, module = "hsm_rs._core")]
 pub struct Job {
     threads: usize,
+    reserve: Py<PyAny>,
     report: Option<Py<PyAny>>,
 }
 
 #[pymethods]
 impl Job {
     #[new]
-    #[pyo3(signature = (threads, report=None))]
-    fn new(threads: usize, report: Option<Py<PyAny>>) -> Self {
-        Self { threads, report }
+    #[pyo3(signature = (threads, reserve, report=None))]
+    fn new(threads: usize, reserve: Py<PyAny>, report: Option<Py<PyAny>>) -> Self {
+        Self { threads, reserve, report }
     }
 }
 
 impl Job {
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Raises MemoryError unless `bytes` are free. Failing to allocate would abort the process.
+    pub fn reserve(&self, py: Python, bytes: usize, purpose: &str, remedy: &str) -> PyResult<()> {
+        self.reserve.call1(py, (bytes, purpose, remedy)).map(drop)
+    }
+
     /// Python sees signals on its main thread only, so this thread polls while the pool works.
     pub fn run<R: Send>(
         &self,

@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::{
-    FloatOutput, Input, Output, Regions, read, relationships, row_len, with_output, write,
+    Features, FloatOutput, Input, Output, read, relationships, row_len, with_output, write,
 };
 use super::job::Job;
 use crate::kernel::{self, Function, Kernel, PairWeights, Precision, Table, ValueMap};
@@ -46,19 +46,29 @@ impl Map {
     }
 }
 
-/// (minimum, maximum, non-zeros, any not finite, any row unsorted)
+/// [`matrix::Summary`].
+#[pyclass(frozen, get_all, module = "hsm_rs._core")]
+pub struct Summary {
+    minimum: f64,
+    maximum: f64,
+    nonzeros: usize,
+    non_finite: bool,
+    unsorted: bool,
+}
+
 #[pyfunction]
-pub fn summarise(py: Python, job: &Job, x: Regions) -> PyResult<(f64, f64, usize, bool, bool)> {
+pub fn summarise(py: Python, job: &Job, x: Features) -> PyResult<Summary> {
     let x = x.view()?;
-    let s = job.run(py, |ctx| matrix::summarise(ctx, &x))?;
-    Ok((s.minimum, s.maximum, s.nonzeros, s.non_finite, s.unsorted))
+    let matrix::Summary { minimum, maximum, nonzeros, non_finite, unsorted } =
+        job.run(py, |ctx| matrix::summarise(ctx, &x))?;
+    Ok(Summary { minimum, maximum, nonzeros, non_finite, unsorted })
 }
 
 #[pyfunction]
 pub fn value_histogram<'py>(
     py: Python<'py>,
     job: &Job,
-    x: Regions,
+    x: Features,
     weights: Input<f64>,
     scale: f64,
     bits: u32,
@@ -73,28 +83,37 @@ pub fn exact_gram(
     job: &Job,
     p: Option<f64>,
     r: Input<f64>,
-    x: Regions,
-    y: Option<Regions>,
+    x: Features,
+    y: Option<Features>,
     out: FloatOutput,
 ) -> PyResult<()> {
     let (kernel, r, x) = (kernel_of(p)?, &relationships(&r)?[0], x.view()?);
-    let y = y.as_ref().map(Regions::view).transpose()?;
+    let y = y.as_ref().map(Features::view).transpose()?;
     with_output!(out, out => job.run(py, |ctx| kernel::exact_gram(ctx, kernel, r, &x, y.as_ref(), out)))
+}
+
+/// Python's `MappedKernel`.
+#[derive(FromPyObject)]
+pub struct MappedKernel<'py> {
+    #[pyo3(attribute("core_u"))]
+    u: Bound<'py, Map>,
+    #[pyo3(attribute("core_v"))]
+    v: Bound<'py, Map>,
+    rounded: bool,
 }
 
 #[pyfunction]
 pub fn expanded_gram(
     py: Python,
     job: &Job,
-    maps: (Bound<Map>, Bound<Map>),
+    kernel: MappedKernel,
     r: Input<f64>,
-    x: Regions,
-    rounded: bool,
+    x: Features,
     mut out: Output<f32>,
 ) -> PyResult<()> {
     let (r, x, out) = (&relationships(&r)?[0], x.view()?, write(&mut out)?);
-    let maps = (&maps.0.get().0, &maps.1.get().0);
-    let precision = if rounded { Precision::Rounded } else { Precision::Full };
+    let maps = (&kernel.u.get().0, &kernel.v.get().0);
+    let precision = if kernel.rounded { Precision::Rounded } else { Precision::Full };
     job.run(py, |ctx| kernel::expanded_gram(ctx, maps, r, &x, precision, out))
 }
 
@@ -102,7 +121,7 @@ pub fn expanded_gram(
 pub fn squared_lengths<'py>(
     py: Python<'py>,
     job: &Job,
-    x: Regions,
+    x: Features,
     map: &Map,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let x = x.view()?;
@@ -114,13 +133,13 @@ pub fn region_kernels(
     py: Python,
     job: &Job,
     p: Option<f64>,
-    x: Regions,
-    y: Option<Regions>,
+    x: Features,
+    y: Option<Features>,
     pairs: Input<u32>,
     out: FloatOutput,
 ) -> PyResult<()> {
     let (kernel, x, pairs) = (kernel_of(p)?, x.view()?, read(&pairs)?.as_chunks().0);
-    let y = y.as_ref().map(Regions::view).transpose()?;
+    let y = y.as_ref().map(Features::view).transpose()?;
     with_output!(out, out => job.run(py, |ctx| kernel::region_kernels(ctx, kernel, &x, y.as_ref(), pairs, out)))
 }
 
@@ -128,7 +147,7 @@ pub fn region_kernels(
 pub fn feature_map(
     py: Python,
     job: &Job,
-    x: Regions,
+    x: Features,
     map: &Map,
     mixing: Input<f64>,
     mut out: Output<f32>,
@@ -137,32 +156,60 @@ pub fn feature_map(
     job.run(py, |ctx| kernel::feature_map(ctx, &x, &map.0, mixing, out))
 }
 
+/// Python's `Targets`.
+#[derive(FromPyObject)]
+pub struct Targets<'py> {
+    groups: Input<'py, u32>,
+    weights: Input<'py, f64>,
+}
+
+/// A slice.
+#[derive(FromPyObject)]
+pub struct Words {
+    start: usize,
+    stop: usize,
+}
+
 #[pyfunction]
 pub fn group_sums(
     py: Python,
     job: &Job,
-    x: Regions,
+    x: Features,
     map: &Map,
-    members: (Input<u32>, Input<f64>),
-    words: (usize, usize),
+    targets: Targets,
+    words: Words,
     mut out: Output<f64>,
 ) -> PyResult<()> {
-    let (x, members, out) = (x.view()?, (read(&members.0)?, read(&members.1)?), write(&mut out)?);
-    job.run(py, |ctx| kernel::group_sums(ctx, &x, &map.0, members, words.0..words.1, out))
+    let (x, members, out) =
+        (x.view()?, (read(&targets.groups)?, read(&targets.weights)?), write(&mut out)?);
+    job.run(py, |ctx| kernel::group_sums(ctx, &x, &map.0, members, words.start..words.stop, out))
+}
+
+/// Python's `PairTable`.
+#[derive(FromPyObject)]
+pub struct PairTable<'py> {
+    groups: Input<'py, u32>,
+    table: Input<'py, f64>,
 }
 
 #[pyfunction]
 pub fn intersection_affinity<'py>(
     py: Python<'py>,
     job: &Job,
-    x: Regions,
+    x: Features,
     weights: Input<f64>,
-    pair_weights: Vec<(Input<u32>, Input<f64>)>,
+    pair_weights: Vec<PairTable>,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let (x, weights) = (x.view()?, read(&weights)?);
     let all = pair_weights
         .iter()
-        .map(|(groups, table)| Ok(PairWeights { groups: read(groups)?, table: read(table)? }));
+        .map(|pairs| Ok(PairWeights { groups: read(&pairs.groups)?, table: read(&pairs.table)? }));
     let all = all.collect::<PyResult<Vec<_>>>()?;
+    job.reserve(
+        py,
+        kernel::intersection_bytes(&x, all.len()),
+        "The affinity",
+        "Use fewer regions.",
+    )?;
     Ok(job.run(py, |ctx| kernel::intersection_affinity(ctx, &x, weights, &all))?.into_pyarray(py))
 }

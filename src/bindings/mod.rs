@@ -32,14 +32,14 @@ mod _core {
     #[pymodule_export]
     use super::{
         codebook::{fit_mixture, kmeans, lasso_codes, learn_dictionary, nearest_words},
-        encoding::{Descriptor, Encoder, normalise, project},
+        encoding::{Code, Descriptor, Encoder, Normalisation, Projection},
         job::Job,
         kernel::{
-            Map, exact_gram, expanded_gram, feature_map, group_sums, intersection_affinity,
-            region_kernels, squared_lengths, summarise, value_histogram,
+            Map, Summary, exact_gram, expanded_gram, feature_map, group_sums,
+            intersection_affinity, region_kernels, squared_lengths, summarise, value_histogram,
         },
         libsvm::LibsvmPlan,
-        svm::{descend_gram, descend_stream, scores, stream_diagonal, weighted_sums},
+        svm::{Report, descend_gram, descend_stream, scores, stream_diagonal, weighted_sums},
     };
     use crate::runtime;
 

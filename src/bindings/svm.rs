@@ -3,16 +3,16 @@
 use numpy::{IntoPyArray, PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::arrays::{Input, Output, Regions, read, relationships, row_len, write};
+use super::arrays::{Features, Input, Output, read, relationships, row_len, write};
 use super::job::Job;
 use super::kernel::Map;
 use crate::error::{check_length, count_rows};
 use crate::runtime::default_level;
-use crate::svm::{self, GramStore, Loss, Outcome, Problem, Settings, Store, StreamStore};
+use crate::svm::{self, GramStore, Loss, Outcome, Problem, Settings, Solution, Store, StreamStore};
 
-/// Python's `Problems`. Arrays have a row for each problem, or one row for all.
+/// Python's `Descent`. Arrays have a row for each problem, or one row for all.
 #[derive(FromPyObject)]
-pub struct Problems<'py> {
+pub struct Descent<'py> {
     positive: Input<'py, bool>,
     costs: Input<'py, f64>,
     diagonal: Input<'py, f64>,
@@ -25,27 +25,37 @@ pub struct Problems<'py> {
     max_iter: usize,
     seed: u64,
     probes: Input<'py, u32>,
+    /// Where the signed dual variables go, and the probes' scores.
+    alpha: Output<'py, f64>,
+    scores: Output<'py, f64>,
 }
 
-/// For each problem: passes, relative gap, converged, diverged, the probes' scores.
-type Reports = Vec<(usize, f64, bool, bool, Vec<f64>)>;
+/// How one problem's descent ended.
+#[pyclass(frozen, get_all, module = "hsm_rs._core")]
+pub struct Report {
+    passes: usize,
+    gap: f64,
+    converged: bool,
+    diverged: bool,
+}
 
 fn row<'a>(array: &'a Input<f64>, problem: usize, len: usize) -> PyResult<&'a [f64]> {
     let rows = count_rows("a problem's data", array.len(), len)?;
     Ok(read(array)?.chunks_exact(len).nth(problem % rows.max(1)).unwrap_or(&[]))
 }
 
-impl Problems<'_> {
-    fn solve(
-        &self,
-        py: Python,
-        job: &Job,
-        store: &impl Store,
-        out: &mut [f64],
-    ) -> PyResult<Reports> {
+impl Descent<'_> {
+    fn solve(&mut self, py: Python, job: &Job, store: &impl Store) -> PyResult<Vec<Report>> {
         let n = store.images();
-        count_rows("the labels", self.positive.len(), n)?;
-        check_length("the output", out.len(), self.positive.len())?;
+        let count = count_rows("the labels", self.positive.len(), n)?;
+        check_length("alpha", self.alpha.len(), self.positive.len())?;
+        check_length("the scores", self.scores.len(), count * self.probes.len())?;
+        job.reserve(
+            py,
+            svm::descent_bytes(store, count),
+            "The solver",
+            "Use fewer words or classes.",
+        )?;
         let problem = |(c, positive)| {
             Ok(Problem {
                 positive,
@@ -67,17 +77,17 @@ impl Problems<'_> {
             Settings { loss, tolerance: self.tol, max_passes: self.max_iter, seed: self.seed };
         let probes = read(&self.probes)?;
         let solutions = job.run(py, |ctx| svm::descend(ctx, store, &problems, settings, probes))?;
-        let reports = solutions.into_iter().zip(out.chunks_exact_mut(n)).map(|(s, out)| {
-            out.copy_from_slice(&s.coefficients);
-            (
-                s.passes,
-                s.relative_gap,
-                s.outcome == Outcome::Converged,
-                s.outcome == Outcome::Diverged,
-                s.scores,
-            )
-        });
-        Ok(reports.collect())
+        let alpha = solutions.iter().flat_map(|solution| &solution.coefficients);
+        write(&mut self.alpha)?.iter_mut().zip(alpha).for_each(|(out, &value)| *out = value);
+        let scores = solutions.iter().flat_map(|solution| &solution.scores);
+        write(&mut self.scores)?.iter_mut().zip(scores).for_each(|(out, &value)| *out = value);
+        let report = |solution: &Solution| Report {
+            passes: solution.passes,
+            gap: solution.relative_gap,
+            converged: solution.outcome == Outcome::Converged,
+            diverged: solution.outcome == Outcome::Diverged,
+        };
+        Ok(solutions.iter().map(report).collect())
     }
 }
 
@@ -86,25 +96,27 @@ pub fn descend_gram(
     py: Python,
     job: &Job,
     gram: Input<f32>,
-    problems: Problems,
-    mut out: Output<f64>,
-) -> PyResult<Reports> {
-    problems.solve(py, job, &GramStore::new(read(&gram)?, row_len(&gram))?, write(&mut out)?)
+    mut descent: Descent,
+) -> PyResult<Vec<Report>> {
+    descent.solve(py, job, &GramStore::new(read(&gram)?, row_len(&gram))?)
 }
 
-/// The arguments of [`StreamStore::new`]: X, its non-zeros, u, v and R.
+/// Python's `StreamStore`.
 #[derive(FromPyObject)]
-pub struct Stream<'py>(Regions<'py>, usize, Bound<'py, Map>, Bound<'py, Map>, Input<'py, f64>);
+pub struct Stream<'py> {
+    x: Features<'py>,
+    nonzeros: usize,
+    core_u: Bound<'py, Map>,
+    core_v: Bound<'py, Map>,
+    #[pyo3(attribute("R"))]
+    r: Input<'py, f64>,
+}
 
 impl Stream<'_> {
     fn store(&self) -> PyResult<StreamStore<'_>> {
-        let Self(x, nonzeros, u, v, r) = self;
-        Ok(StreamStore::new(
-            default_level()?,
-            (x.view()?, *nonzeros),
-            (&u.get().0, &v.get().0),
-            &relationships(r)?,
-        )?)
+        let (x, maps) =
+            ((self.x.view()?, self.nonzeros), (&self.core_u.get().0, &self.core_v.get().0));
+        Ok(StreamStore::new(default_level()?, x, maps, &relationships(&self.r)?)?)
     }
 }
 
@@ -113,10 +125,9 @@ pub fn descend_stream(
     py: Python,
     job: &Job,
     stream: Stream,
-    problems: Problems,
-    mut out: Output<f64>,
-) -> PyResult<Reports> {
-    problems.solve(py, job, &stream.store()?, write(&mut out)?)
+    mut descent: Descent,
+) -> PyResult<Vec<Report>> {
+    descent.solve(py, job, &stream.store()?)
 }
 
 #[pyfunction]
@@ -133,7 +144,7 @@ pub fn stream_diagonal<'py>(
 pub fn scores(
     py: Python,
     job: &Job,
-    x: Regions,
+    x: Features,
     u: &Map,
     weights: Input<f32>,
     mut out: Output<f64>,
@@ -146,9 +157,9 @@ pub fn scores(
 pub fn weighted_sums(
     py: Python,
     job: &Job,
-    x: Regions,
+    x: Features,
     v: &Map,
-    coefficients: Input<f32>,
+    coefficients: Input<f64>,
     mut out: Output<f32>,
 ) -> PyResult<()> {
     let (x, coefficients, out) = (x.view()?, read(&coefficients)?, write(&mut out)?);

@@ -94,6 +94,11 @@ impl Surrogate {
     }
 }
 
+/// The memory that [`learn_dictionary`] takes for `count` atoms.
+pub fn dictionary_bytes(count: usize) -> usize {
+    Lasso::bytes(count) + count * count * size_of::<f32>()
+}
+
 /// Improves `atoms` over `steps` batches, taken in turn from `points`, which should be shuffled.
 pub fn learn_dictionary(
     ctx: &Context,

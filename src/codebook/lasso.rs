@@ -112,6 +112,11 @@ impl ActiveSet {
 }
 
 impl Lasso {
+    /// The memory that the products of `count` atoms take.
+    pub fn bytes(count: usize) -> usize {
+        count * count * size_of::<f32>()
+    }
+
     pub fn new(ctx: &Context, atoms: &[f32], dimension: usize, alpha: f32) -> Result<Self> {
         let (count, level) = (count_rows("the dictionary", atoms.len(), dimension)?, ctx.level());
         check_value(count > 0, "the number of atoms", "positive", count)?;

@@ -6,7 +6,7 @@ mod lasso;
 mod mixture;
 mod nearest;
 
-pub use dictionary::learn_dictionary;
+pub use dictionary::{dictionary_bytes, learn_dictionary};
 pub use kmeans::{Clustering, kmeans};
 pub use lasso::Lasso;
 pub use mixture::{Mixture, MixtureParameters, fit_mixture};

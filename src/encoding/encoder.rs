@@ -1,5 +1,7 @@
 //! One image in, its region features out. Descriptors are streamed, and never held whole.
 
+use std::sync::Arc;
+
 use fearless_simd::dispatch;
 
 use super::{Cells, Code, Norm, Normalisation, Pooling, Projection, code, projection};
@@ -13,8 +15,8 @@ use crate::runtime::{Aligned, Level};
 #[derive(Debug)]
 pub struct Encoder {
     level: Level,
-    projection: Projection,
-    code: Code,
+    projection: Arc<Projection>,
+    code: Arc<Code>,
     cells: Cells,
     normalisation: Normalisation,
     per_word: bool,
@@ -108,15 +110,16 @@ impl Encoder {
     /// `per_word` gives each word's part of a Fisher or VLAD vector unit length before the norm.
     pub fn new(
         level: Level,
-        projection: Projection,
-        code: Code,
+        projection: impl Into<Arc<Projection>>,
+        code: impl Into<Arc<Code>>,
         cells: Cells,
         normalisation: Normalisation,
         per_word: bool,
     ) -> Result<Self> {
+        let (projection, code) = (projection.into(), code.into());
         code.check()?;
         check_length("a word", code.dimension(), projection.output())?;
-        let has_parts = matches!(code, Code::Residuals(_) | Code::Fisher(_));
+        let has_parts = matches!(*code, Code::Residuals(_) | Code::Fisher(_));
         check_value(has_parts || !per_word, "per_word", "false for this code", per_word)?;
         Ok(Self { level, projection, code, cells, normalisation, per_word, mirror: 0.0 })
     }
@@ -129,6 +132,11 @@ impl Encoder {
     /// (N, d).
     pub fn shape(&self) -> (usize, usize) {
         (self.cells.regions(), self.code.width())
+    }
+
+    /// The memory that encoding one image takes, beyond its pixels and its output.
+    pub fn bytes_an_image(&self) -> usize {
+        2 * self.cells.count() * self.code.pool_len() * size_of::<f32>()
     }
 
     fn start(&self, out: &[f32]) -> Result<Pools<'_>> {

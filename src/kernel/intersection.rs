@@ -20,6 +20,14 @@ pub struct PairWeights<'a> {
     pub table: &'a [f64],
 }
 
+/// The words are cut into this many parts, whose sums are kept apart so that their order is fixed.
+const PARTS: usize = 64;
+
+/// The memory that [`intersection_affinity`] takes for `tables` results.
+pub fn intersection_bytes(x: &Features, tables: usize) -> usize {
+    (PARTS + 1) * tables * x.regions().pow(2) * size_of::<f64>()
+}
+
 /// A value, its image and its region.
 type Entry = (f32, u32, u32);
 
@@ -70,7 +78,7 @@ pub fn intersection_affinity(
         check_value(highest < d.table.len().isqrt(), "a group", "within the table", highest)?;
     }
     let (regions, size) = (x.regions(), x.regions().pow(2));
-    let step = x.words().div_ceil(64);
+    let step = x.words().div_ceil(PARTS);
     let part = |first: usize| {
         let mut halves = vec![0.0; pair_weights.len() * size];
         for mut entries in entries_by_word(ctx, x, &(first..x.words().min(first + step)))? {

@@ -18,7 +18,7 @@ mod table;
 pub use additive::Kernel;
 pub use expansion::{Expansion, Function, ValueMap};
 pub use gram::{exact_gram, expanded_gram};
-pub use intersection::{PairWeights, intersection_affinity};
+pub use intersection::{PairWeights, intersection_affinity, intersection_bytes};
 pub use mapped::{feature_map, squared_lengths};
 pub use paired::region_kernels;
 pub use plan::Precision;

@@ -2,7 +2,7 @@
 
 use fearless_simd::{f32x16, prelude::*};
 
-use crate::runtime::Real;
+use crate::runtime::{Real, Vector};
 
 /// Sixteen values from `start`.
 #[inline(always)]
@@ -12,15 +12,15 @@ pub(crate) fn load<S: Simd>(simd: S, values: &[f32], start: usize) -> f32x16<S> 
 
 /// `target += factor * source`.
 #[inline(always)]
-pub(crate) fn add_scaled<S: Simd>(simd: S, target: &mut [f32], factor: f32, source: &[f32]) {
-    let mut targets = target.chunks_exact_mut(S::f32s::LEN);
-    let mut sources = source.chunks_exact(S::f32s::LEN);
+pub(crate) fn add_scaled<S: Simd, T: Real>(simd: S, target: &mut [T], factor: T, source: &[T]) {
+    let mut targets = target.chunks_exact_mut(Vector::<T, S>::LEN);
+    let mut sources = source.chunks_exact(Vector::<T, S>::LEN);
     for (target, source) in (&mut targets).zip(&mut sources) {
-        let old = S::f32s::from_slice(simd, target);
-        S::f32s::from_slice(simd, source).mul_add(factor, old).store_slice(target);
+        let old = Vector::<T, S>::from_slice(simd, target);
+        Vector::<T, S>::from_slice(simd, source).mul_add(factor, old).store_slice(target);
     }
-    for (target, source) in targets.into_remainder().iter_mut().zip(sources.remainder()) {
-        *target += factor * source;
+    for (target, &source) in targets.into_remainder().iter_mut().zip(sources.remainder()) {
+        *target = *target + factor * source;
     }
 }
 

@@ -93,6 +93,12 @@ impl Learner {
     }
 }
 
+/// The memory that [`descend`] takes, its solutions included.
+pub fn descent_bytes(store: &impl Store, problems: usize) -> usize {
+    let state = 2 * store.state_len() * size_of::<f32>();
+    problems * (state + store.images() * (Dual::BYTES_AN_IMAGE + size_of::<f64>()))
+}
+
 /// Solves `problems`, which share the images of `store`, then scores the images `probes`.
 pub fn descend<K: Store>(
     ctx: &Context,

@@ -75,6 +75,8 @@ const SLACK: f64 = 1.5;
 const DIVERGENCE: f64 = 1e4;
 
 impl Dual {
+    pub const BYTES_AN_IMAGE: usize = size_of::<Coordinate>() + size_of::<bool>();
+
     pub fn new(problem: &Problem, settings: Settings, images: usize) -> Result<Self> {
         let Problem { positive, costs, diagonal, left, right, constant, start } = *problem;
         check_length("labels", positive.len(), images)?;

@@ -8,7 +8,7 @@ mod problem;
 mod stream_store;
 mod weights;
 
-pub use descent::{Store, descend};
+pub use descent::{Store, descend, descent_bytes};
 pub use gram_store::GramStore;
 pub use predict::scores;
 pub use problem::{Loss, Outcome, Problem, Settings, Solution};

@@ -1,71 +1,80 @@
-"""The `hsm` command. Each subcommand's module is imported only when it runs."""
+"""The `hsm` command. It parses, calls the library and prints.
 
+Each command is a module with `run(args)`, imported only when it runs, and an entry in parser.py.
+"""
+
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from typing import Any
+from io import TextIOWrapper
 
 from hsm_rs._errors import Advice
+from hsm_rs.cli.flags import spell
 from hsm_rs.cli.parser import build_parser
 
-#: The library's messages name Python arguments; these are the same on the command line.
-_SPELLINGS = {
-    'kernel="linear"': "--kernel linear",
-    "Lower n_words": "Lower --words",
-    'store="stream"': "--store stream",
-    'C="auto"': "-C auto",
-}
+
+def _text(message: object) -> str:
+    if isinstance(message, OSError) and message.filename:
+        return f"{message.filename}: {message.strerror}."
+    advice = [part for part in (message, *getattr(message, "args", ())) if isinstance(part, Advice)]
+    return advice[0].spelled(spell) if advice else str(message)
 
 
-def say(message: object) -> None:
+def say(message: str) -> None:
     """Write a line for the user, and keep stdout for results."""
-    text = str(message)
-    for python, flag in _SPELLINGS.items():
-        text = text.replace(python, flag)
-    print(f"hsm: {text}", file=sys.stderr)
+    print(f"hsm: {message}", file=sys.stderr)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {message}")
+class _Narrator(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, Advice):
-        return error.spelled(lambda option: f"--{option.name.replace('_', '-')}")
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
-    return str(error) or type(error).__name__
+@contextmanager
+def _console() -> Iterator[None]:
+    """Write results as UTF-8, and the library's warnings and notes as our own lines."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a name that is not UTF-8 keeps its own bytes
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    logger, narrator = logging.getLogger("hsm_rs"), _Narrator()
+    with warnings.catch_warnings(), ExitStack() as stack:
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {_text(message)}")
+        stack.callback(logger.setLevel, logger.level)
+        stack.callback(logger.removeHandler, narrator)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(narrator)
+        yield
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connected(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
     try:
         from distributed import Client
     except ImportError:
         raise ImportError(
             "--scheduler needs Dask: install hsm-rs with its extra, [dask]."
         ) from None
-    client = Client(address, timeout=10)
-    try:
-        client.wait_for_workers(1, timeout=60)
-    except TimeoutError:
-        client.close()
-        raise ValueError(
-            f"The scheduler at {address} has no worker. Start one: dask worker {address}"
-        ) from None
-    return client
+    with Client(address, timeout=10) as client:
+        try:
+            client.wait_for_workers(1, timeout=60)
+        except TimeoutError:
+            raise ValueError(
+                f"The scheduler at {address} has no worker. Start one: dask worker {address}"
+            ) from None
+        yield
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = build_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings(), ExitStack() as stack:
-            warnings.showwarning = _show_warning
-            if args.scheduler:
-                stack.enter_context(_connect(args.scheduler))
+        with _console(), _connected(args.scheduler):
             import_module(f"hsm_rs.cli.{args.command}").run(args)
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -74,7 +83,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has what it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, OSError, MemoryError, ImportError) as error:
-        say(f"error: {_explain(error)}")
+        say(f"error: {_text(error) or type(error).__name__}")
         return 1
     except Exception as error:
         if not type(error).__module__.startswith("distributed"):

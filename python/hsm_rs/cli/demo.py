@@ -8,10 +8,11 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from hsm_rs._evaluation.protocol import evaluate, with_baseline
+from hsm_rs._evaluation.splits import Protocol
+from hsm_rs._recipes.pipelines import make_recipe
 from hsm_rs.cli.evaluate import show
-from hsm_rs.evaluation import protocol
 from hsm_rs.io.datasets import read_dataset
-from hsm_rs.recipes import make_recipe
 
 _SIDE, _DIGIT, _PER_CLASS = 72, 32, 80
 
@@ -38,9 +39,9 @@ def run(args: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_digits(Path(folder), seed=args.seed)
         data = read_dataset(folder)
-        splits = protocol.make_splits(data, rounds=3, train_per_class=30, seed=args.seed)
-        methods = protocol.with_baseline(pipeline[1:])
-        result = protocol.evaluate(data, pipeline[0], methods, splits, verbose=not args.quiet)
+        protocol = Protocol(rounds=3, train_per_class=30, seed=args.seed)
+        methods = with_baseline(pipeline[1:])
+        result = evaluate(data, pipeline[0], methods, protocol, verbose=not args.quiet)
     if not args.json:
         print(f"Handwritten digits of {_DIGIT} pixels, placed at random in images of {_SIDE}.")
     show(result, args.json)

@@ -4,37 +4,44 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from hsm_rs._targets import check_targets
-from hsm_rs.cli import models, sources
-from hsm_rs.evaluation import protocol, tables
-from hsm_rs.evaluation.report import write_report
+from hsm_rs._evaluation import text
+from hsm_rs._evaluation.protocol import evaluate, with_baseline
+from hsm_rs._evaluation.report import write_report
+from hsm_rs._evaluation.results import Evaluation
+from hsm_rs._evaluation.splits import Protocol
+from hsm_rs._recipes.training import split_encoder
+from hsm_rs.cli import arguments, flags, say
 
 
-def show(result: protocol.Evaluation, as_json: bool) -> None:
+def show(result: Evaluation, as_json: bool) -> None:
+    for note in text.describe_omissions(result):
+        say(note)
     if as_json:
         print(json.dumps(result.summary(), indent=1))
-    else:
-        parts = (
-            tables.describe_splits(result),
-            tables.aligned(tables.result_rows(result)),
-            tables.describe_gain(result),
-        )
-        print("\n\n".join(filter(None, parts)))
+        return
+    table = text.aligned(text.result_rows(result))
+    print(
+        "\n\n".join(filter(None, [text.describe_splits(result), table, text.describe_gain(result)]))
+    )
 
 
 def run(args: Namespace) -> None:
-    sources.check_output(args.report, args.data, args.labels)
-    data = sources.read_source(args, args.data, need_labels=True)
-    check_targets(data.labels, len(data))  # before the slow part
-    names = ("rounds", "train_per_class", "test_per_class", "train_fraction", "seed")
-    splits = protocol.make_splits(data, **{name: getattr(args, name) for name in names})
-    encoder, tail = models.split_encoder(models.classifying(args, data))
-    result = protocol.evaluate(
+    if args.train_per_class:
+        arguments.refuse(args, ["train_fraction"], "--train-per-class gives the size")
+    data = arguments.read_data(args, args.data, need_labels=True)
+    encoder, tail = split_encoder(arguments.classifying(args, data))
+    data = arguments.usable(args, data, encoder)
+    protocol = Protocol(seed=args.seed, **flags.given(args, flags.PROTOCOL))  # type: ignore[arg-type]
+    if protocol.is_fixed(data):
+        arguments.ignore(args, ["rounds"], "the split is fixed, unless you give --train-fraction")
+    if data.y.ndim == 1:
+        arguments.ignore(args, ["eleven_point"], "it is for images with several labels")
+    result = evaluate(
         data,
         encoder if data.X is None else None,
-        protocol.with_baseline(tail),
-        splits,
-        eleven_point=args.eleven_point,
+        with_baseline(tail),
+        protocol,
+        eleven_point=bool(args.eleven_point),
         verbose=not args.quiet,
     )
     show(result, args.json)

@@ -2,9 +2,11 @@
 
 import json
 from argparse import Namespace
-from typing import Any
 
-from hsm_rs.evaluation.reproduce import reproduce
+from hsm_rs._evaluation.reproduce import reproduce
+from hsm_rs._evaluation.splits import Protocol
+from hsm_rs.cli import say
+from hsm_rs.io.benchmarks import READERS
 
 
 def _line(table: str, method: str, *figures: str) -> None:
@@ -12,23 +14,24 @@ def _line(table: str, method: str, *figures: str) -> None:
 
 
 def run(args: Namespace) -> None:
-    options: dict[str, Any] = {
-        name: getattr(args, name) for name in ("tables", "rounds", "train_per_class", "seed")
-    }
+    data = READERS[args.dataset](args.data)
+    data.origin = args.data
+    say(f"read {data.describe()}")
     rows = reproduce(
         args.dataset,
-        args.data,
-        n_words=args.words,
+        data,
+        Protocol(args.rounds or 5, args.train_per_class, seed=args.seed),
+        tables=args.tables,
+        n_words=args.n_words,
         n_jobs=args.jobs,
         verbose=not args.quiet,
-        **options,
     )
     if args.json:
-        print(json.dumps(list(rows), indent=1))
+        print(json.dumps([row._asdict() for row in rows], indent=1))
         return
     for number, row in enumerate(rows):  # printed as they come, since a run may take hours
         if not number:
             _line("Table", "Method", "Published (%)", "Ours (%)", "Fit (s)")
-        published = "-" if row["published"] is None else f"{row['published']:.2f}"
-        ours = f"{row['mean']:.2f}" + (f" +/- {row['std']:.2f}" if len(row["scores"]) > 1 else "")
-        _line(row["table"], row["method"], published, ours, f"{row['fit_seconds']:.2f}")
+        published = "-" if row.published is None else f"{row.published:.2f}"
+        ours = f"{row.mean:.2f}" + (f" +/- {row.std:.2f}" if len(row.scores) > 1 else "")
+        _line(row.table, row.method, published, ours, f"{row.fit_seconds:.2f}")

@@ -2,30 +2,18 @@
 
 from argparse import Namespace
 
-import numpy as np
-
-from hsm_rs._targets import check_targets
-from hsm_rs.cli import models, say, sources
+from hsm_rs._recipes.pipelines import configure
+from hsm_rs._recipes.training import split_encoder, train
+from hsm_rs.cli import arguments, say
 from hsm_rs.io.model_file import save
-from hsm_rs.recipes import configure
 
 
 def run(args: Namespace) -> None:
-    sources.check_output(args.output, args.data, args.labels)
-    data = sources.read_source(args, args.data, need_labels=True)
-    pipeline = models.classifying(args, data)
-    rows = np.arange(len(data)) if data.is_train is None else np.flatnonzero(data.is_train)
-    if not len(rows):
-        raise ValueError(f"{args.data} has test images only. Add training images.")
-    check_targets(data.y[rows], len(rows))  # before the slow part
-    unfitted = pipeline if data.X is None else models.split_encoder(pipeline)[1]
-    unfitted.fit(data.inputs(rows), data.y[rows])
-    # `hsm encode --model` marks the images that the codebook saw, so that they never test.
-    seen = data.metadata.get("seen", [])
-    if data.X is None and data.paths is not None:
-        seen = sources.fingerprints([data.paths[row] for row in rows])
-    metadata = sources.describe(data) | {"seen": seen}
-    save(configure(pipeline, n_jobs=-1, verbose=False), args.output, metadata=metadata)
-    held_out = f", leaving out {len(data) - len(rows)} test images" if len(rows) < len(data) else ""
-    classes = len(pipeline[-1].classes_)
-    say(f"trained on {len(rows)} images of {classes} classes{held_out}; wrote {args.output}")
+    data = arguments.read_data(args, args.data, need_labels=True)
+    model = arguments.classifying(args, data)
+    data = arguments.usable(args, data, split_encoder(model)[0])
+    train(model, data)
+    save(configure(model, n_jobs=-1, verbose=False), args.output)
+    count, classes = model[-1].training_.n_images, len(model[-1].classes_)
+    held_out = f", leaving out {len(data) - count} test images" if count < len(data) else ""
+    say(f"trained on {count} images of {classes} classes{held_out}; wrote {args.output}")

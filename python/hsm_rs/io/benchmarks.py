@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hsm_rs.io._dataset import Dataset
-from hsm_rs.io._folders import images_in, require_path, subfolders
-from hsm_rs.io._layouts import from_classes
+from hsm_rs._datasets.dataset import Dataset
+from hsm_rs._datasets.folders import images_in, require_path, subfolders
+from hsm_rs._datasets.layouts import from_classes
 
 Folder = str | os.PathLike[str]
 

@@ -2,21 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from hsm_rs._datasets.dataset import Dataset, counted
+from hsm_rs._datasets.file_kinds import FEATURE_KINDS, Kind, kind_of
+from hsm_rs._datasets.folders import find_images, require_path
+from hsm_rs._datasets.join import join
+from hsm_rs._datasets.label_csv import LabelFile, read_file_names
+from hsm_rs._datasets.labels import check_classes, read_label_list, settle
+from hsm_rs._datasets.layouts import FolderReader, no_label_column
+from hsm_rs._datasets.options import TableOptions
+from hsm_rs._datasets.splits import Split
 from hsm_rs._errors import InputError, Option
 from hsm_rs._runtime import map_in_threads, progress_bar, thread_count
-from hsm_rs.io import _labels
-from hsm_rs.io._dataset import Dataset, counted
-from hsm_rs.io._file_kinds import FEATURE_KINDS, Kind, kind_of
-from hsm_rs.io._folders import find_images, require_path
-from hsm_rs.io._join import join
-from hsm_rs.io._label_csv import LabelFile, read_file_names
-from hsm_rs.io._layouts import FolderReader, no_label_column
-from hsm_rs.io._options import TableOptions
-from hsm_rs.io._splits import Split
 from hsm_rs.io.feature_files import read_features
 from hsm_rs.io.images import ImageError, read_image
 
@@ -128,9 +129,9 @@ def read_dataset(
         _refuse(options.given(), path, "a label file")
 
     if multilabel is not None or (labels and not by_folders) or _has_raw_labels(dataset):
-        dataset = _labels.settle(dataset, multilabel)
+        dataset = settle(dataset, multilabel)
     if need_labels:
-        _labels.check_classes(dataset)
+        check_classes(dataset)
     dataset.sources = list(dict.fromkeys([*dataset.sources, *reader.tables_seen]))
     return _finished(dataset, allow_missing)
 
@@ -194,11 +195,6 @@ def holds_features(path: Path) -> bool:
     return kind_of(path) in FEATURE_KINDS
 
 
-def is_table(path: Path) -> bool:
-    """Whether `path` is a label file or a list."""
-    return kind_of(path) is Kind.TABLE
-
-
 def _existing(folder: Location | None) -> Path | None:
     if folder is None:
         return None
@@ -214,7 +210,7 @@ def _refuse(arguments: list[str], path: Path, purpose: str) -> None:
 
 def _relabelled(features: Dataset, path: Path) -> Dataset:
     require_path(path)
-    labels = _labels.read_label_list(path, len(features))
+    labels = read_label_list(path, len(features))
     origin = f"{features.origin} ({path})"
     sources = [*features.sources, path]
     return replace(features, labels=labels, label_names=None, origin=origin, sources=sources)
@@ -285,13 +281,19 @@ def _finished(dataset: Dataset, allow_missing: bool) -> Dataset:
 
 
 def split_readable(
-    paths: list[Path], *, n_jobs: int | None = -1, verbose: bool = False
+    paths: list[Path],
+    *,
+    check: Callable[[Path], object] | None = None,
+    n_jobs: int | None = -1,
+    verbose: bool = False,
 ) -> tuple[list[int], list[tuple[Path, str]]]:
     """Decode every file, to find those that cannot be read.
 
     Parameters
     ----------
     paths : list of Path
+    check : function of a path, optional
+        Raises `ImageError` for an image that is of no use, as an encoder's `check_image` does.
     n_jobs : int, default=-1
         Threads.
     verbose : bool, default=False
@@ -304,29 +306,33 @@ def split_readable(
     skipped : list of (Path, str)
         Each other file, with a message that names it and the reason.
     """
-    outcomes = map_in_threads(_failure, paths, thread_count(n_jobs))
+    outcomes = map_in_threads(partial(_failure, check), paths, thread_count(n_jobs))
     reasons = list(progress_bar("Checking images", verbose, iterable=outcomes, total=len(paths)))
     rows = [row for row, reason in enumerate(reasons) if not reason]
     return rows, [(path, reason) for path, reason in zip(paths, reasons, strict=True) if reason]
 
 
 def drop_unreadable(
-    dataset: Dataset, *, n_jobs: int | None = -1, verbose: bool = False
+    dataset: Dataset,
+    *,
+    check: Callable[[Path], object] | None = None,
+    n_jobs: int | None = -1,
+    verbose: bool = False,
 ) -> tuple[Dataset, list[tuple[Path, str]]]:
     """Return `dataset` without its unreadable images, and those files with the reasons.
 
     See `split_readable`, which does the same for files without labels.
     """
-    rows, skipped = split_readable(dataset.paths or [], n_jobs=n_jobs, verbose=verbose)
+    rows, skipped = split_readable(dataset.paths or [], check=check, n_jobs=n_jobs, verbose=verbose)
     readable = dataset.take(rows)
     if skipped:
         readable.left_out = [*dataset.left_out, counted(len(skipped), "unreadable image")]
     return readable, skipped
 
 
-def _failure(path: Path) -> str | None:
+def _failure(check: Callable[[Path], object] | None, path: Path) -> str | None:
     try:
-        read_image(path, max_size=32)  # reads the whole file, at the least cost
+        (check or partial(read_image, max_size=32))(path)  # the whole file, at the least cost
     except ImageError as error:
         return str(error)
     except OSError as error:

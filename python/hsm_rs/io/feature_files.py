@@ -1,24 +1,28 @@
 """Region features on disk: npy, npz and LIBSVM text."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from scipy import sparse
+from xxhash import xxh3_64_intdigest
 
+from hsm_rs._datasets.dataset import Dataset
+from hsm_rs._datasets.file_kinds import Kind, kind_of
+from hsm_rs._datasets.libsvm import read_libsvm
 from hsm_rs._errors import InputError, Option
-from hsm_rs.features import RegionFeatures, check_region_count
-from hsm_rs.io import archives, model_state
-from hsm_rs.io._dataset import Dataset, Features
-from hsm_rs.io._file_kinds import Kind, kind_of
-from hsm_rs.io._libsvm import read_libsvm
+from hsm_rs._files import archives, locations
+from hsm_rs._region_features import RegionArray, RegionFeatures, check_region_count
+from hsm_rs.io import model_file
 
 _KIND = "a feature file"
 _OTHER_KINDS = {Kind.FOLDER: "a folder", Kind.IMAGE: "an image", Kind.TABLE: "a list or a table"}
 _FLAT = ("the features are flat rows. Give their number of regions as ", Option("n_regions"), ".")
 
 FeatureSet = Dataset
+_Array = np.ndarray | archives.Stacked
 
 
 def read_features(
@@ -115,23 +119,64 @@ def write_features(path: str | os.PathLike[str], features: Dataset) -> None:
     """
     X = _as_regions(features.X, None)
     _check_rows(features)
-    arrays: dict[str, object] = {"X": X}
-    if isinstance(X, RegionFeatures):  # under SciPy's names, so that its load_npz reads the file
-        arrays = {name: getattr(X.matrix, name) for name in ("data", "indices", "indptr", "shape")}
-        arrays |= {"format": b"csr", "n_regions": X.n_regions}
-    arrays |= {
+    if isinstance(X, RegionFeatures):
+        arrays = _sparse_arrays(X.matrix.data, X.matrix.indices, X.matrix.indptr, X.shape)
+    else:
+        arrays = {"X": X}
+    _write(Path(path), arrays, features)
+
+
+def read_member(path: Path, name: str) -> np.ndarray:
+    """Return one array of a feature file."""
+    with archives.open_archive(path, _KIND) as archive:
+        return archive[name]
+
+
+def join_shards(path: str | os.PathLike[str], shards: list[Path], features: Dataset) -> None:
+    """Write `features` with the rows of `shards` as its X, holding one shard at a time."""
+
+    def stacked(name: str, dtype: type, shape: tuple[int, ...]) -> archives.Stacked:
+        return archives.Stacked(np.dtype(dtype), shape, (read_member(s, name) for s in shards))
+
+    first = _as_regions(_read_npz(shards[0]).X, None)
+    shape = (len(features), *first.shape[1:])
+    if not isinstance(first, RegionFeatures):
+        return _write(Path(path), {"X": stacked("X", np.float32, shape)}, features)
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(read_member(s, "indptr")) for s in shards)]))
+    count = int(starts[-1])
+    values, columns = stacked("data", np.float32, (count,)), stacked("indices", np.int32, (count,))
+    starts = starts.astype(np.int32 if count < 2**31 else np.int64)
+    _write(Path(path), _sparse_arrays(values, columns, starts, shape), features)
+
+
+def _sparse_arrays(
+    values: _Array, columns: _Array, starts: np.ndarray, shape: tuple[int, ...]
+) -> dict[str, _Array]:
+    """Return CSR features under SciPy's names, so that its load_npz reads the file."""
+    n, regions, words = shape
+    facts = {"shape": (n, regions * words), "format": b"csr", "n_regions": regions}
+    parts = {"data": values, "indices": columns, "indptr": starts}
+    return parts | {name: np.asarray(fact) for name, fact in facts.items()}
+
+
+def _write(path: Path, arrays: dict[str, _Array], features: Dataset) -> None:
+    paths = features.paths and [Path(image) for image in features.paths]
+    facts = {
+        "version": model_file.FORMAT_VERSION,
         "y": features.labels,
         "label_names": features.label_names,
-        "paths": None if features.paths is None else [os.fspath(p) for p in features.paths],
+        "paths": None if paths is None else [str(image) for image in paths],
+        "anchor": paths and locations.anchor_of(paths, path),
         "is_train": features.is_train,
         "seen": features.seen,
+        "marks": features.marks,
         "metadata": archives.pack_json(archives.plain_metadata(features.metadata)),
     }
+    arrays = arrays | {name: _plain(fact) for name, fact in facts.items() if fact is not None}
     if features.pipeline is not None:
-        state: dict[str, np.ndarray] = {}
-        state["pipeline"] = archives.pack_json(model_state.encode(features.pipeline, state))
-        arrays |= state
-    archives.write_archive(path, {k: _plain(v) for k, v in arrays.items() if v is not None})
+        manifest, state = model_file.pack(features.pipeline, path)
+        arrays |= {"pipeline": archives.pack_json(manifest), **state}
+    archives.write_archive(path, arrays)
 
 
 def _plain(values: object) -> np.ndarray:
@@ -141,7 +186,9 @@ def _plain(values: object) -> np.ndarray:
 
 def _read_npz(path: Path) -> Dataset:
     with archives.open_archive(path, _KIND) as archive:
-        X: Features | sparse.sparray
+        version = int(archive.get("version", 1)) if "metadata" in archive else 1
+        model_file.check_version(version, path)
+        X: RegionArray | sparse.sparray
         if "X" in archive:
             X = archive["X"]
         elif "format" in archive:
@@ -163,19 +210,35 @@ def _read_npz(path: Path) -> Dataset:
         if "label_names" in archive:
             features.label_names = archive["label_names"].astype(str).tolist()
         if "paths" in archive:
-            features.paths = [Path(name) for name in archive["paths"].astype(str)]
+            paths = [Path(name) for name in archive["paths"].astype(str)]
+            root, from_file = map(str, archive.get("anchor", (".", ".")))
+            features.paths = locations.relocated(paths, (root, from_file), path)
         if "metadata" in archive:
-            features.metadata = dict(archives.unpack_json(archive["metadata"]))
+            features.metadata = dict(
+                cast(Mapping[str, object], archives.unpack_json(archive["metadata"]))
+            )
         if "seen" in archive:
             features.seen = archive["seen"].astype(bool)
+        features.marks = archive.get("marks") if version > 1 else None
         if "pipeline" in archive:
-            features.pipeline = model_state.decode(
-                archives.unpack_json(archive["pipeline"]), archive
+            manifest = archives.unpack_json(archive["pipeline"])
+            if version == 1:  # it held the model alone, and no marks
+                metadata = archives.plain_metadata(features.metadata)
+                manifest = {"version": 1, "model": manifest, "metadata": metadata}
+                features.marks = _marks_of_rows(_as_regions(X, None))
+            features.pipeline = model_file.unpack(
+                cast(model_file.Manifest, manifest), archive, path
             )
         return features
 
 
-def _as_regions(X: Features | sparse.sparray, n_regions: int | None) -> Features:
+def _marks_of_rows(X: RegionArray) -> np.ndarray:
+    """Return marks that tell copies within one file: equal pictures have equal features."""
+    rows = np.split(X.matrix.data, X.matrix.indptr[1:-1]) if isinstance(X, RegionFeatures) else X
+    return np.array([[xxh3_64_intdigest(row.tobytes())] * 2 for row in rows], np.uint64)
+
+
+def _as_regions(X: RegionArray | sparse.sparray, n_regions: int | None) -> RegionArray:
     if isinstance(X, RegionFeatures):
         return X
     if X.dtype.kind not in "buif" or X.ndim not in (2, 3) or 0 in X.shape:
@@ -193,7 +256,7 @@ def _as_regions(X: Features | sparse.sparray, n_regions: int | None) -> Features
 
 def _check_rows(features: Dataset) -> None:
     n = len(features)
-    for name in ("labels", "paths", "is_train", "seen"):
+    for name in ("labels", "paths", "is_train", "seen", "marks"):
         values = getattr(features, name)
         if values is not None and np.shape(values)[:1] != (n,):
             raise ValueError(

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, UnidentifiedImageError
 
-from hsm_rs.io._formats import Opened, exif_orientation, open_content, open_pil
-from hsm_rs.io._image_checks import MAX_PIXELS, ImageError, Size, check_bands, check_size
-from hsm_rs.io._pixels import Raster, from_array, from_pil, from_raster, pil_transform
+from hsm_rs._images.checks import MAX_PIXELS, ImageError, Size, check_bands, check_size
+from hsm_rs._images.formats import Opened, exif_orientation, open_content, open_pil
+from hsm_rs._images.pixels import Raster, from_array, from_pil, from_raster, pil_transform
 
 __all__ = [
     "MAX_PIXELS",

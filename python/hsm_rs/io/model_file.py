@@ -1,30 +1,47 @@
 """The model file: an npz archive with a JSON manifest, and no pickle."""
 
 import os
+import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from copy import copy
+from pathlib import Path
+from typing import TypedDict, cast
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from hsm_rs.io.archives import (
+import hsm_rs
+from hsm_rs._files.archives import (
     FormatError,
+    Json,
     open_archive,
     pack_json,
     plain_metadata,
     unpack_json,
     write_archive,
 )
-from hsm_rs.io.model_state import decode, encode
+from hsm_rs._files.migrations import MODEL_MIGRATIONS, OBJECT_MIGRATIONS
+from hsm_rs._files.notation import Reader, Writer
 
 FORMAT_NAME = "hsm_rs model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 32 << 30
 _MAX_HEADER_BYTES = 1024  # of an array in the archive
+#: The attribute in which a loaded model carries its file's metadata on to the next `save`.
+_METADATA = "_saved_metadata"
 
 
-def checksum(model: Any, arrays: Mapping[str, np.ndarray]) -> int:
+class Manifest(TypedDict):
+    format: str
+    version: int
+    metadata: dict[str, Json]
+    model: Json
+    checksum: int
+
+
+def checksum(model: Json, arrays: Mapping[str, np.ndarray]) -> int:
     """Return a CRC-32 that ties the parts together; the archive's own cover each one alone."""
     value = zlib.crc32(pack_json(model).data)
     for name, array in sorted(arrays.items()):
@@ -33,8 +50,62 @@ def checksum(model: Any, arrays: Mapping[str, np.ndarray]) -> int:
     return value
 
 
+def pack(
+    model: object, file: Path, metadata: Mapping[str, object] | None = None
+) -> tuple[Manifest, dict[str, np.ndarray]]:
+    """Return the manifest and the arrays that hold `model` in `file`. Feature files use it too."""
+    writer = Writer(file)
+    tree = writer.write(model)
+    manifest = Manifest(
+        format=FORMAT_NAME,
+        version=FORMAT_VERSION,
+        metadata=plain_metadata(metadata),
+        model=tree,
+        checksum=checksum(tree, writer.arrays),
+    )
+    return manifest, writer.arrays
+
+
+def fingerprint(estimator: BaseEstimator) -> int:
+    """Return a number that changes with anything that an estimator's results depend on."""
+    bare = copy(estimator)
+    for name in ("training_", "n_jobs", "verbose"):
+        vars(bare)[name] = None
+    return pack(bare, Path())[0]["checksum"]
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Return whether `path` is meant as a model or an index. If it is damaged, `load` says so."""
+    if not zipfile.is_zipfile(path):
+        return os.fspath(path).endswith(".hsm")
+    with zipfile.ZipFile(path) as archive:
+        return "manifest.npy" in archive.namelist()
+
+
+def check_version(version: int, file: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise FormatError(
+            f"{file} is in the newer format {version}; this version of hsm_rs reads up to "
+            f"{FORMAT_VERSION}. Upgrade hsm-rs."
+        )
+
+
+def unpack(manifest: Manifest, arrays: Mapping[str, np.ndarray], file: Path) -> BaseEstimator:
+    """Undo `pack`, of this format or an earlier one."""
+    for name in hsm_rs.__all__:  # a class is known once its module is imported
+        getattr(hsm_rs, name)
+    versions = range(manifest["version"], FORMAT_VERSION)
+    model = Reader(file, arrays, [OBJECT_MIGRATIONS[v] for v in versions]).read(manifest["model"])
+    for version in versions:
+        MODEL_MIGRATIONS[version](model, manifest["metadata"], file)
+    return model
+
+
 def save(
-    model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None
+    model: BaseEstimator,
+    path: str | os.PathLike[str],
+    *,
+    metadata: Mapping[str, object] | None = None,
 ) -> None:
     """Write a model. An existing file is replaced only once the new one is complete.
 
@@ -45,21 +116,16 @@ def save(
     path : path
         Used as it is: no extension is added.
     metadata : dict, optional
-        JSON values to keep with the model; see `read_metadata`.
+        JSON values to keep with the model; see `read_metadata`. By default a model that was
+        loaded keeps those of its file.
 
     Raises
     ------
     TypeError
         If the model holds a class or value that the format does not know.
     """
-    arrays: dict[str, np.ndarray] = {}
-    manifest = {
-        "format": FORMAT_NAME,
-        "version": FORMAT_VERSION,
-        "metadata": plain_metadata(metadata),
-        "model": encode(model, arrays),
-    }
-    manifest["checksum"] = checksum(manifest["model"], arrays)
+    kept = getattr(model, _METADATA, None) if metadata is None else metadata
+    manifest, arrays = pack(model, Path(path), kept)
     arrays["manifest"] = pack_json(manifest)
     size = sum(array.nbytes + _MAX_HEADER_BYTES for array in arrays.values())
     if size > MAX_MODEL_BYTES:
@@ -70,7 +136,7 @@ def save(
     write_archive(path, arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> BaseEstimator:
     """Read a model that `save` wrote. Nothing in the file is executed.
 
     Parameters
@@ -89,13 +155,16 @@ def load(path: str | os.PathLike[str]) -> Any:
     with _open_model(path) as (manifest, archive):
         # Read each array once, so that memory stays within the size that was checked.
         arrays = {name: archive[name] for name in archive if name != "manifest"}
-        model = decode(manifest["model"], arrays)
         if manifest["checksum"] != checksum(manifest["model"], arrays):
             raise ValueError("its parts were changed after it was saved")
-        return model
+        model = unpack(manifest, arrays, Path(path))
+    if manifest["metadata"]:
+        with suppress(TypeError):  # a plain value, not an estimator
+            vars(model)[_METADATA] = manifest["metadata"]
+    return model
 
 
-def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_metadata(path: str | os.PathLike[str]) -> dict[str, Json]:
     """Return the `metadata` given to `save` (empty if none), without loading the model."""
     with _open_model(path) as (manifest, _):
         return dict(manifest["metadata"])
@@ -104,16 +173,12 @@ def read_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
 @contextmanager
 def _open_model(
     path: str | os.PathLike[str],
-) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+) -> Iterator[tuple[Manifest, Mapping[str, np.ndarray]]]:
     with open_archive(path, "an hsm_rs model file", MAX_MODEL_BYTES) as archive:
-        manifest = unpack_json(archive["manifest"]) if "manifest" in archive else {}
+        manifest = cast(Manifest, unpack_json(archive["manifest"]) if "manifest" in archive else {})
         if manifest.get("format") != FORMAT_NAME:
             raise FormatError(
                 f"{path} is not an hsm_rs model file. Give one written by `hsm train` or `save`."
             )
-        if manifest["version"] > FORMAT_VERSION:
-            raise FormatError(
-                f"{path} is in the newer format {manifest['version']}; this version of hsm_rs "
-                f"reads up to {FORMAT_VERSION}. Upgrade hsm-rs."
-            )
+        check_version(manifest["version"], Path(path))
         yield manifest, archive

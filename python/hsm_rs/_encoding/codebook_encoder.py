@@ -1,0 +1,180 @@
+"""Encoders with a codebook: sample descriptors, learn it, code, pool, combine and normalise."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from hsm_rs import _core
+from hsm_rs._checks import Seed, check_choice, check_count, check_number, is_auto, real_array
+from hsm_rs._encoding import codebooks
+from hsm_rs._encoding.descriptors import HOG, BuiltInDescriptor, DenseSIFT, Descriptor
+from hsm_rs._encoding.image_encoder import Encode, ImageEncoder
+from hsm_rs._encoding.layout import Layout, LayoutSpec
+from hsm_rs._encoding.names import DESCRIPTORS, HOG_CELLS
+from hsm_rs._encoding.pictures import Described, Picture, Source
+from hsm_rs._encoding.sampling import sample_descriptors
+from hsm_rs._errors import InputError, Option
+from hsm_rs._kernel.normalizer import check_normalisation
+from hsm_rs._runtime import job, reporting_job
+
+
+@dataclass(eq=False, repr=False)
+class CodebookEncoder(ImageEncoder):
+    """Subclasses differ only in the codebook that they learn and the code that they give."""
+
+    n_words: int = 1000
+    _: KW_ONLY
+    descriptor: str | Descriptor = "sift"
+    layout: LayoutSpec = "hsm31"
+    n_components: int | str | None = "auto"
+    whiten: float = 0.0
+    coordinates: float = 0.0
+    mirror: float = 0.0
+    codebook: ArrayLike | None = None
+    power: float = 0.5
+    norm: str | None = "l2"
+    max_samples: int = 200_000
+    max_iter: int = 25
+    max_size: int | None = 640
+    sparse_output: bool = False
+    random_state: Seed = None
+    n_jobs: int | None = -1
+    verbose: int = False
+
+    _STATE: ClassVar[tuple[str, ...]] = (
+        *ImageEncoder._STATE,
+        *("descriptor_", "n_descriptor_values_", "mean_", "components_", "codebook_"),
+    )
+    #: What descriptor="sift" means, and n_components="auto" for SIFT.
+    _SIFT: ClassVar[DenseSIFT] = DenseSIFT()
+    _COMPONENTS: ClassVar[int | None] = 64
+
+    def _learn_codebook(
+        self, run: _core.Job, points: np.ndarray, random: np.random.Generator
+    ) -> None:
+        """Set `codebook_`, and whatever else the code needs, from shuffled descriptors."""
+        raise NotImplementedError
+
+    def _adopt(self, codebook: ArrayLike) -> None:
+        """Take the user's codebook."""
+        self.codebook_ = real_array("codebook", codebook, np.float32).copy()
+        if self.codebook_.ndim != 2 or not self.codebook_.size:
+            raise ValueError(
+                f"codebook must have shape (words, length), got {self.codebook_.shape}."
+            )
+
+    def _code(self) -> _core.Code:
+        raise NotImplementedError
+
+    def _resolved_descriptor(self) -> Descriptor | None:
+        if isinstance(self.descriptor, Descriptor):
+            return clone(self.descriptor)
+        names = (*DESCRIPTORS, "hog", "precomputed")
+        check_choice("descriptor", self.descriptor, names, ", or a Descriptor")
+        if self.descriptor == "precomputed":
+            return None
+        if "sift" in self.descriptor:
+            return clone(self._SIFT).set_params(color=self.descriptor == "color-sift")
+        return HOG(HOG_CELLS.get(self.descriptor, 8))
+
+    def _inspect(self, picture: Picture) -> None:
+        descriptor = getattr(self, "descriptor_", None) or self._resolved_descriptor()
+        if descriptor is None:
+            picture.precomputed(None)
+        else:
+            descriptor._pixels(picture, self.max_size)
+
+    def _describe(self, picture: Picture, length: int | None = None) -> Described:
+        if self.descriptor_ is None:
+            return picture.precomputed(length)
+        return self.descriptor_._describe(picture, self.max_size, length)
+
+    def _learn(self, images: Sequence[Source]) -> np.ndarray:
+        check_normalisation(self.power, self.norm)
+        self.descriptor_ = self._resolved_descriptor()
+        self.layout_ = Layout(self.layout)
+        self.mean_: np.ndarray | None = None
+        self.components_: np.ndarray | None = None
+        marks = np.zeros((0, 2), np.uint64)
+        if self.codebook is None:
+            marks = self._learn_from_sample(images)
+        elif self.n_components is None or is_auto(self.n_components):
+            self._adopt(self.codebook)
+            self.n_descriptor_values_ = self.codebook_.shape[1] - 2 * bool(self.coordinates)
+        else:
+            raise ValueError("A given codebook has the descriptors' own length: drop n_components.")
+        self.region_shape_ = (len(self.layout_), self._code().width)
+        return marks
+
+    def _learn_from_sample(self, images: Sequence[Source]) -> np.ndarray:
+        n_words = check_count("n_words", self.n_words)
+        wanted = check_count("max_samples", self.max_samples)
+        check_count("max_iter", self.max_iter)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        (positions, values), marks = sample_descriptors(
+            images, self._describe, wanted, seed, self.n_jobs, self.verbose
+        )
+        if len(values) < n_words:
+            raise InputError(
+                f"The images give {len(values)} descriptors, but {n_words} words need at least as "
+                "many. Lower ",
+                Option("n_words"),
+                ", or add images.",
+            )
+        textured = np.count_nonzero(values.any(axis=1))
+        if textured < min(n_words, len(values) / 100):
+            raise ValueError(
+                f"The images are blank: only {textured} of {len(values):,} patches have any "
+                "contrast, so all would get the same features. Check how they look with read_image."
+            )
+        self.n_descriptor_values_ = values.shape[1]
+        if (count := self._component_count(values.shape[1])) is not None:
+            whiten = check_number("whiten", self.whiten, zero=True)
+            self.mean_, self.components_ = codebooks.pca(values, count, min(whiten, 1))
+        projection = self._projection()
+        points = np.empty((len(values), projection.length), np.float32)
+        projection.apply(positions, values, points)
+        with reporting_job(self.n_jobs, "Codebook", self.verbose) as run:
+            self._learn_codebook(run, points, np.random.default_rng([seed, len(images)]))
+        return marks
+
+    def _component_count(self, length: int) -> int | None:
+        if is_auto(self.n_components):
+            return self._COMPONENTS if isinstance(self.descriptor_, DenseSIFT) else None
+        if self.n_components is None:
+            return None
+        return check_count("n_components", self.n_components, most=length)
+
+    def _projection(self) -> _core.Projection:
+        coordinates = check_number("coordinates", self.coordinates, zero=True)
+        return _core.Projection(
+            self.n_descriptor_values_, self.mean_, self.components_, coordinates
+        )
+
+    def _compile(self) -> Encode:
+        descriptor = self.descriptor_
+        mirror = check_number("mirror", self.mirror, zero=True, most=1)
+        encoder = _core.Encoder(
+            job(self.n_jobs),
+            projection=self._projection(),
+            code=self._code(),
+            boxes=self.layout_.boxes.astype(np.float32),
+            normalisation=check_normalisation(self.power, self.norm),
+            per_word=bool(getattr(self, "normalize_words", False)),
+            mirror=mirror,
+        )
+        if isinstance(descriptor, BuiltInDescriptor):  # described and pooled a line at a time
+            core = descriptor._compiled()
+            return lambda picture, out: encoder.encode_image(
+                core, descriptor._planes(picture, self.max_size), out
+            )
+        if mirror:
+            raise ValueError("mirror must be 0 for precomputed descriptors, and for your own.")
+        return lambda picture, out: encoder.encode_descriptors(
+            *self._describe(picture, self.n_descriptor_values_), out
+        )

@@ -1,0 +1,191 @@
+"""Local descriptors on regular grids."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hsm_rs import _core
+from hsm_rs._checks import check_count, check_number
+from hsm_rs._encoding.pictures import Described, Picture, check_described
+from hsm_rs._estimator import Estimator
+from hsm_rs._runtime import job, zeros
+from hsm_rs.io.images import ImageError, ImageLike, original_size
+
+#: Brightness, red against green, and yellow against blue (van de Sande et al., PAMI 2010).
+_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
+
+
+class Descriptor(Estimator):
+    """Describes patches of an image, and learns nothing.
+
+    For your own, subclass it and implement `describe`. Give it the attribute ``color = True`` if it
+    needs RGB. As in scikit-learn, a constructor only stores its arguments.
+
+    Examples
+    --------
+    >>> class Rows(Descriptor):
+    ...     def describe(self, pixels):
+    ...         heights = np.linspace(0, 1, len(pixels))
+    ...         return np.c_[np.full_like(heights, 0.5), heights], pixels[:, :4]
+    >>> Rows().extract(np.eye(32))[1].shape
+    (32, 4)
+    """
+
+    def describe(self, pixels: np.ndarray) -> tuple[ArrayLike, ArrayLike | None]:
+        """Return what `extract` does, from pixels as `read_image` gives them. Threads call it."""
+        raise NotImplementedError
+
+    def _pixels(self, picture: Picture, max_size: int | None) -> np.ndarray:
+        return picture.pixels(bool(getattr(self, "color", False)), max_size)
+
+    def _describe(
+        self,
+        picture: Picture,
+        max_size: int | None,
+        length: int | None = None,
+        run: _core.Job | None = None,
+    ) -> Described:
+        return check_described(*self.describe(self._pixels(picture, max_size)), length)
+
+    def extract(
+        self, image: ImageLike, *, max_size: int | None = 640, n_jobs: int | None = -1
+    ) -> Described:
+        """Describe one image.
+
+        Parameters
+        ----------
+        image : path, PIL image or array
+        max_size : int or None
+            A longer side is scaled down to this first.
+        n_jobs : int
+            Threads, which take a scale each.
+
+        Returns
+        -------
+        positions : float32 ndarray of shape (m, 2)
+            The patches' centres (x, y), in [0, 1] from the top left.
+        descriptors : float32 ndarray of shape (m, length)
+        """
+        return self._describe(Picture(image), max_size, run=job(n_jobs))
+
+
+class BuiltInDescriptor(Descriptor):
+    """A descriptor that the core computes."""
+
+    def _compiled(self) -> _core.Descriptor:
+        raise NotImplementedError
+
+    def _pixels(self, picture: Picture, max_size: int | None) -> np.ndarray:
+        pixels = super()._pixels(picture, max_size)
+        least, size = self._compiled().minimum_side, pixels.shape[1::-1]
+        if min(size) < least:
+            original = original_size(cast(ImageLike, picture.source))
+            scaled = "" if original == size else " ({} x {} once scaled down)".format(*size)
+            raise ImageError(
+                f"The image is {original[0]} x {original[1]} pixels{scaled}, but one descriptor "
+                f"needs at least {least} x {least}. Leave it out."
+            )
+        return pixels
+
+    def _planes(self, picture: Picture, max_size: int | None) -> np.ndarray:
+        """Return the (channels, H, W) pixels that the core describes."""
+        pixels = self._pixels(picture, max_size)
+        if pixels.ndim == 2:
+            return pixels[None]
+        return np.einsum("oc,yxc->oyx", _OPPONENT, pixels, order="C")
+
+    def _describe(
+        self,
+        picture: Picture,
+        max_size: int | None,
+        length: int | None = None,
+        run: _core.Job | None = None,
+    ) -> Described:
+        core, planes = self._compiled(), self._planes(picture, max_size)
+        count, length = core.shape(planes)
+        values = zeros((count, length), np.float32, "The descriptors", "Lower max_size.")
+        described = Described(np.empty((count, 2), np.float32), values)
+        core.extract(run, planes, *described)
+        return described
+
+    def describe(self, pixels: np.ndarray) -> Described:
+        return self.extract(pixels, max_size=None, n_jobs=1)
+
+
+@dataclass(eq=False, repr=False)
+class DenseSIFT(BuiltInDescriptor):
+    """SIFT on a grid at several scales, with VLFeat's flat window and order of values.
+
+    Parameters
+    ----------
+    step : int
+        Pixels between patches.
+    sizes : sequence of int
+        Pixels in a side of a bin; a patch is 4 x 4 bins. Sizes that an image cannot hold are left
+        out; it must hold the smallest, which takes 3 * size + 1 pixels.
+    root : bool
+        RootSIFT: the square root of the L1-normalised descriptor.
+    color : bool
+        Describe three opponent colour channels, for 384 values instead of 128.
+    smoothing : float
+        Each scale is blurred by this times its size.
+    contrast_threshold : float
+        A patch whose mean gradient is lower gets a descriptor of zeros.
+
+    Examples
+    --------
+    >>> positions, descriptors = DenseSIFT(step=8, sizes=[4]).extract(np.eye(32))
+    >>> positions.shape, descriptors.shape
+    ((9, 2), (9, 128))
+    """
+
+    step: int = 4
+    sizes: Sequence[int] = (2, 3, 5, 8, 12)
+    _: KW_ONLY
+    root: bool = True
+    color: bool = False
+    smoothing: float = 1 / 6
+    contrast_threshold: float = 0.005
+
+    def _compiled(self) -> _core.Descriptor:
+        return _core.Descriptor.sift(
+            check_count("step", self.step),
+            [check_count("sizes", size) for size in np.ravel(self.sizes)],
+            check_number("smoothing", self.smoothing, zero=True),
+            check_number("contrast_threshold", self.contrast_threshold, zero=True),
+            bool(self.root),
+        )
+
+
+@dataclass(eq=False, repr=False)
+class HOG(BuiltInDescriptor):
+    """Histograms of oriented gradients: each block of cells is one descriptor.
+
+    The values equal scikit-image's `hog` with L2-Hys blocks.
+
+    Parameters
+    ----------
+    cell_size : int
+        Pixels in a side of a cell, and between blocks. The SSH poster's settings are 8, 6 and 4.
+    block_size : int
+        Cells in a side of a block.
+    orientations : int
+        Bins over half a turn.
+
+    Examples
+    --------
+    >>> HOG(cell_size=8).extract(np.eye(32))[1].shape
+    (9, 36)
+    """
+
+    cell_size: int = 8
+    _: KW_ONLY
+    block_size: int = 2
+    orientations: int = 9
+
+    def _compiled(self) -> _core.Descriptor:
+        names = ("cell_size", "block_size", "orientations")
+        return _core.Descriptor.hog(*(check_count(name, getattr(self, name)) for name in names))

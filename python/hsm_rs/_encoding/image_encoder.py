@@ -1,0 +1,204 @@
+"""What every encoder of images shares: input, threads, clusters, output, and what it has seen."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from hsm_rs._encoding.layout import Layout
+from hsm_rs._encoding.pictures import Images, Picture, Source, check_images, for_each_picture
+from hsm_rs._estimator import Estimator
+from hsm_rs._features import column_names
+from hsm_rs._region_features import RegionArray, RegionFeatures
+from hsm_rs._runtime import cluster, progress_bar, require_memory, zeros
+from hsm_rs._runtime.memory import SMALL_ALLOCATION
+from hsm_rs._schema import Training
+
+#: Images in a task for a cluster: what a lost worker loses.
+_SHARD = 256
+#: Writes a picture's features to an (N, d) array. Several threads call it at once.
+Encode = Callable[[Picture, np.ndarray], None]
+
+
+class Encoded(NamedTuple):
+    features: RegionArray
+    #: (n, 2) `Picture.marks`, or zeros if they were not asked for.
+    marks: np.ndarray
+
+
+class _SparseRows:
+    """A CSR matrix that grows in place, and stops while there is still memory to say so."""
+
+    def __init__(self) -> None:
+        self.values, self.columns, self.starts = bytearray(), bytearray(), [0]
+        self.allowed = 0
+
+    def append(self, columns: np.ndarray, values: np.ndarray) -> None:
+        if len(self.values) + values.nbytes > self.allowed:
+            step = max(len(self.values) // 8, values.nbytes, 1 << 20)
+            # Both buffers grow by the step, and Python allocates an eighth ahead.
+            size = 4 * step + SMALL_ALLOCATION
+            what = f"Sparse features for more than {len(self.starts) - 1:,} images"
+            require_memory(size * bool(self.allowed), what, "Transform fewer images at a time.")
+            self.allowed = len(self.values) + step
+        self.values += values.data
+        self.columns += columns.data
+        self.starts.append(self.starts[-1] + len(values))
+
+    def features(self, regions: int, words: int) -> RegionFeatures:
+        values, columns = (
+            np.frombuffer(self.values, np.float32),
+            np.frombuffer(self.columns, np.int32),
+        )
+        starts = np.array(self.starts, np.int32 if len(values) < 2**31 else np.int64)
+        matrix = sparse.csr_array((values, columns, starts), (len(starts) - 1, regions * words))
+        return RegionFeatures(matrix, regions)
+
+
+class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """The base of all encoders from images to region features.
+
+    `fit` and `transform` take X: a list, Series or one-column frame of paths, PIL images or arrays.
+    A subclass is a dataclass that implements `_learn`, `_compile` and `_inspect`.
+
+    Attributes
+    ----------
+    layout_ : Layout
+    region_shape_ : (N, d)
+    training_ : Training
+    """
+
+    sparse_output: bool
+    n_jobs: int | None
+    verbose: int
+    layout_: Layout
+    region_shape_: tuple[int, int]
+    _STATE: ClassVar[tuple[str, ...]] = ("training_", "layout_", "region_shape_")
+
+    def _learn(self, images: Sequence[Source]) -> np.ndarray:
+        """Set `layout_`, `region_shape_` and the rest. Return the marks of the images it read."""
+        raise NotImplementedError
+
+    def _compile(self) -> Encode:
+        raise NotImplementedError
+
+    def _inspect(self, picture: Picture) -> None:
+        """Decode `picture`, and raise if it cannot be encoded. It needs no fit."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def fit(self, X: Images, y: object = None) -> Self:
+        """Learn from the images X, without labels."""
+        images = check_images(X)
+        with self._all_or_nothing():
+            marks = self._learn(images)
+            self.training_ = Training(len(images), np.unique(marks))
+            self._compile()
+        return self
+
+    def fit_transform(self, X: Images, y: object = None) -> RegionArray:
+        """Fit and transform. All of X counts as seen, since the next step will learn from it."""
+        images = check_images(X)
+        with self._all_or_nothing():
+            features, marks = self.fit(images).encode(images)
+            self.training_ = Training(len(images), np.unique(marks))
+        return features
+
+    def transform(self, X: Images) -> RegionArray:
+        """Return float32 features of shape (n, N, d), as RegionFeatures if `sparse_output`."""
+        return self.encode(X, marked=False).features
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Return a name for each of the N * d values of an image, such as "region2_17"."""
+        check_is_fitted(self, "region_shape_")
+        return column_names(*self.region_shape_)
+
+    def check_image(self, image: Source) -> None:
+        """Raise `ImageError` if `image` is damaged, or too small for this encoder."""
+        self.marks_of([image])
+
+    def marks_of(self, X: Images) -> np.ndarray:
+        """Return the marks that `encode` would, and raise where it would, without encoding."""
+
+        def mark(picture: Picture) -> tuple[int, int]:
+            self._inspect(picture)
+            return picture.marks()
+
+        images = check_images(X)
+        marks = for_each_picture(mark, images, range(len(images)), self.n_jobs)
+        return np.array(list(marks), np.uint64).reshape(-1, 2)
+
+    def encode(self, X: Images, marked: bool = True) -> Encoded:
+        """Return the features of `transform`, and (n, 2) hashes that tell copies of a picture."""
+        check_is_fitted(self, "region_shape_")
+        images = check_images(X)
+        parts = cluster.shards(len(images), _SHARD)
+        if len(parts) == 1:
+            return self._encode_here(marked, self.verbose, (images, 0))
+        tasks = [
+            ([_portable(images[i]) for i in range(rows.start, rows.stop)], rows.start)
+            for rows in parts
+        ]
+        results = cluster.map_shards(partial(self._encode_here, marked, False), tasks)
+        dense, rows, marks = self._dense_output(len(images)), _SparseRows(), []
+        for part, result in zip(
+            parts, progress_bar("Encoding", self.verbose, results, len(tasks)), strict=True
+        ):
+            marks.append(result.marks)
+            if dense is not None:
+                dense[part] = result.features
+                continue
+            matrix = result.features.matrix
+            for span in map(slice, matrix.indptr, matrix.indptr[1:]):
+                rows.append(matrix.indices[span], matrix.data[span])
+        return Encoded(
+            rows.features(*self.region_shape_) if dense is None else dense, np.vstack(marks)
+        )
+
+    def _dense_output(self, count: int) -> np.ndarray | None:
+        if self.sparse_output:
+            return None
+        remedy = "Transform fewer images at a time, or use sparse_output=True."
+        return zeros((count, *self.region_shape_), np.float32, "The features", remedy)
+
+    def _encode_here(
+        self, marked: bool, verbose: int, shard: tuple[Sequence[Source], int]
+    ) -> Encoded:
+        """Encode some images, given with the place of the first in the user's list."""
+        images, first = shard
+        encode = self._compile()
+        dense, rows = self._dense_output(len(images)), _SparseRows()
+        marks = np.zeros((len(images), 2), np.uint64)
+
+        def nonzeros(picture: Picture) -> tuple[np.ndarray, np.ndarray] | None:
+            out = (
+                np.empty(self.region_shape_, np.float32) if dense is None else dense[picture.index]
+            )
+            encode(picture, out)
+            if marked:
+                marks[picture.index] = picture.marks()
+            if dense is not None:
+                return None
+            columns = np.flatnonzero(out != 0)
+            return columns.astype(np.int32), out.ravel()[columns]
+
+        results = for_each_picture(nonzeros, images, range(len(images)), self.n_jobs, first)
+        for row in filter(None, progress_bar("Encoding", verbose, results, len(images))):
+            rows.append(*row)
+        return Encoded(rows.features(*self.region_shape_) if dense is None else dense, marks)
+
+
+def _portable(image: Source) -> Source:
+    """Make a path absolute, for a worker that runs in another folder."""
+    return os.path.abspath(image) if isinstance(image, str | os.PathLike) else image

@@ -1,0 +1,143 @@
+"""What encoders take: a sequence of images, or of (positions, descriptors) pairs."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xxhash import xxh3_64_intdigest
+
+from hsm_rs._checks import real_array
+from hsm_rs._features import FLOAT32_RANGE
+from hsm_rs._runtime import map_in_threads, thread_count
+from hsm_rs.io.images import ImageError, ImageLike, as_image, decode_image
+
+Source: TypeAlias = ImageLike | tuple[ArrayLike, ArrayLike | None]
+Images: TypeAlias = Iterable[Source]
+Result = TypeVar("Result")
+
+
+class Described(NamedTuple):
+    """An image's descriptors, and their patches' centres (x, y) in [0, 1] from the top left."""
+
+    positions: np.ndarray
+    descriptors: np.ndarray
+
+
+class Picture:
+    """One input of an encoder. Its file is read once, and decoded once for each use of it."""
+
+    def __init__(self, source: Source, index: int = 0) -> None:
+        self.source = source
+        self.index = index
+        self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        self._decoded: dict[object, np.ndarray] = {}
+
+    @cached_property
+    def _content(self) -> bytes:
+        return Path(self.path or "").read_bytes()
+
+    def pixels(self, color: bool, max_size: int | None) -> np.ndarray:
+        """Return the image as `read_image` does."""
+        key = (color, max_size)
+        if key not in self._decoded and self.path is not None:
+            self._decoded[key] = decode_image(
+                self._content, self.path, color=color, max_size=max_size
+            )
+        elif key not in self._decoded:
+            image = cast(ImageLike, self.source)
+            self._decoded[key] = as_image(image, color=color, max_size=max_size)
+        return self._decoded[key]
+
+    def precomputed(self, length: int | None) -> Described:
+        """Return the descriptors that stand for the image, of `length` values if that is known."""
+        if not isinstance(self.source, tuple | list) or len(self.source) != 2:
+            raise ValueError('With descriptor="precomputed", an image is (positions, descriptors).')
+        described = check_described(self.source[0], self.source[1], length)
+        self._decoded["precomputed"] = described.descriptors
+        return described
+
+    def marks(self) -> tuple[int, int]:
+        """Return hashes of the file and of what was decoded, once that has been.
+
+        The first outlasts a change of decoder; the second a change of format or of metadata.
+        """
+        decoded = xxh3_64_intdigest(next(iter(self._decoded.values())).data)
+        if self.path is None:
+            return decoded, decoded
+        return int(hashlib.sha256(self._content).hexdigest()[:12], 16), decoded
+
+
+def among(marks: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return which pictures have either of their (n, 2) marks among the marks `known`."""
+    return np.asarray(np.isin(marks, known).any(axis=1))
+
+
+def check_described(positions: object, descriptors: object, length: int | None) -> Described:
+    """Validate the descriptors of one image. OpenCV gives None where it finds none."""
+    places = real_array("positions", [] if positions is None else positions, np.float32)
+    values = real_array("descriptors", [] if descriptors is None else descriptors, np.float32)
+    if not places.size and not values.size:
+        return Described(places.reshape(0, 2), values.reshape(0, length or 0))
+    if values.ndim != 2 or places.shape != (len(values), 2) or not values.size:
+        raise ValueError(
+            "positions and descriptors must have shapes (m, 2) and (m, length), got "
+            f"{places.shape} and {values.shape}."
+        )
+    if length is not None and values.shape[1] != length:
+        raise ValueError(f"descriptors have {values.shape[1]} values, but {length} are expected.")
+    if places.min() < 0 or places.max() > 1:
+        raise ValueError(
+            "positions must be (x, y) in [0, 1]. Divide pixels by the width and height."
+        )
+    if max(values.max(), -values.min()) > FLOAT32_RANGE[1]:
+        raise ValueError(f"descriptors exceed {FLOAT32_RANGE[1]:g}. Scale them down.")
+    return Described(places, values)
+
+
+def check_images(X: Images) -> Sequence[Source]:
+    """Return something with a length and integer indices, without loading a lazy sequence."""
+    single = isinstance(X, str | bytes | os.PathLike) or hasattr(X, "getpixel")
+    if single or not (hasattr(X, "__iter__") or hasattr(X, "__getitem__")):
+        raise ValueError(f"X must be a list of images, got {X!r}. Put one image in a list.")
+    if hasattr(X, "columns") or (
+        isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim == 2
+    ):
+        table = np.asarray(X)
+        if table.shape[1] == 1:
+            return list(table[:, 0])
+        if hasattr(X, "columns"):
+            raise ValueError(f"X has {table.shape[1]} columns. Give only the one with the images.")
+    indexable = hasattr(X, "__len__") and hasattr(X, "__getitem__") and not hasattr(X, "iloc")
+    return cast(Sequence[Source], X) if indexable else list(X)
+
+
+def for_each_picture(
+    work: Callable[[Picture], Result],
+    images: Sequence[Source],
+    indices: Sequence[int],
+    n_jobs: int | None,
+    first: int = 0,
+) -> Iterator[Result]:
+    """Yield `work(picture)` in order, one image a task. A ValueError names its image.
+
+    `first` is the place of `images` in the user's list.
+    """
+
+    def named(index: int) -> Result:
+        picture = Picture(images[index], index)
+        try:
+            return work(picture)
+        except ValueError as error:
+            name = picture.path or f"images[{first + index}]"
+            if name in str(error):
+                raise
+            kind = ImageError if isinstance(error, ImageError) else ValueError
+            raise kind(f"{name}: {error}") from None
+
+    threads = min(thread_count(n_jobs), len(indices))
+    return map_in_threads(named, indices, threads) if threads > 1 else map(named, indices)

@@ -1,0 +1,49 @@
+"""Drawing the descriptors that a codebook is learned from."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hsm_rs._encoding.pictures import Described, Picture, Source, for_each_picture
+from hsm_rs._runtime import progress_bar
+
+#: The sample is spread over about this many images, or over more if they are small.
+_IMAGES = 500
+
+
+def sample_descriptors(
+    images: Sequence[Source],
+    describe: Callable[[Picture], Described],
+    wanted: int,
+    seed: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> tuple[Described, np.ndarray]:
+    """Return about `wanted` descriptors, shuffled, and the marks of the images that gave them."""
+    if not len(images):
+        raise ValueError("X is empty. Give at least one image.")
+    quota = -(-wanted // min(len(images), _IMAGES))
+
+    def draw(picture: Picture) -> tuple[Described, tuple[int, int]]:
+        positions, values = describe(picture)
+        rows = np.random.default_rng([seed, picture.index]).permutation(len(values))[:quota]
+        return Described(positions[rows], values[rows]), picture.marks()
+
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(images)).tolist()
+    parts, marks, total = [], [], 0
+    with progress_bar("Sampling", verbose, total=wanted) as bar:
+        for part, mark in for_each_picture(draw, images, order, n_jobs):
+            parts += [part] if len(part.positions) else []
+            marks.append(mark)
+            total += len(part.positions)
+            bar.update(len(part.positions))
+            if total >= wanted:
+                break
+    if not parts:
+        raise ValueError("No image has any descriptors, so there is nothing to learn from.")
+    if len(lengths := {values.shape[1] for _, values in parts}) > 1:
+        raise ValueError(f"The images' descriptors differ in length: {sorted(lengths)}.")
+    order = random.permutation(total)
+    sample = Described(*(np.vstack(side)[order] for side in zip(*parts, strict=True)))
+    return sample, np.array(marks, np.uint64)

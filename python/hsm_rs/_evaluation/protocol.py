@@ -1,0 +1,130 @@
+"""Comparing classifiers on the same splits and the same features."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from hsm_rs._encoding.image_encoder import ImageEncoder
+from hsm_rs._encoding.pictures import among
+from hsm_rs._errors import InputError
+from hsm_rs._evaluation.results import Evaluation, Outcome
+from hsm_rs._evaluation.splits import Protocol, Split
+from hsm_rs._metrics import mean_average_precision, mean_class_accuracy
+from hsm_rs._region_features import RegionArray
+from hsm_rs._runtime import batches, progress_bar
+from hsm_rs._svm.cross_validation import HSMClassifierCV
+from hsm_rs._targets import check_targets
+from hsm_rs.io.datasets import Dataset
+
+#: Test images are encoded and scored in batches of about this many bytes of features.
+_BATCH_BYTES = 1 << 29
+
+
+def with_baseline(tail: Pipeline) -> dict[str, Pipeline]:
+    """Name the steps after the encoder, preceded by the same steps without HSM, HSF or SSH."""
+    plain = clone(tail)
+    if "self_similarity" in tail.named_steps:
+        step = tail["self_similarity"]
+        name = "BOF" if step.keep == slice(1) else "SPM"
+        if isinstance(step.compare, list) and not step.compare:
+            return {name: tail}
+        plain["self_similarity"].set_params(compare=[])
+        return {name: plain, f"{name}+{'SSH' if step.diagonal else 'HSF'}": tail}
+    if isinstance(tail[-1], HSMClassifierCV):
+        plain[-1].set_params(gammas=())
+    elif isinstance(tail[-1].relationship, str) and tail[-1].relationship == "identity":
+        return {"SPM": tail}
+    else:
+        plain[-1].set_params(relationship="identity")
+    return {"SPM": plain, "HSM": tail}
+
+
+def _run_round(
+    result: Evaluation, encoder: ImageEncoder | None, methods: Mapping[str, Pipeline], split: Split
+) -> tuple[dict[str, Pipeline], dict[str, np.ndarray]]:
+    """Return each method, fitted, and its scores of the test images. Marks are noted on the way."""
+    data, (train, test) = result.data, split
+    if encoder is not None:
+        with result.watch.timing("codebook"):
+            encoder = clone(encoder).fit(data.take(train).paths)
+
+    def features(rows: np.ndarray) -> RegionArray:
+        if encoder is None or data.marks is None:
+            return data.features(rows)
+        with result.watch.timing("encode"):
+            X, data.marks[rows] = encoder.encode(data.take(rows).paths or [])
+        return X
+
+    X, models = features(train), {}
+    for name, method in methods.items():
+        with result.methods[name].watch.timing("fit"):
+            models[name] = clone(method).fit(X, data.y[train])
+    row_bytes = 4 * X.shape[1] * X.shape[2]
+    del X
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in models}
+    for rows in batches(len(test), row_bytes, _BATCH_BYTES):
+        X = features(test[rows])
+        for name, model in models.items():
+            with result.methods[name].watch.timing("predict"):
+                parts[name].append(model.decision_function(X))
+    return models, {name: np.concatenate(values) for name, values in parts.items()}
+
+
+def _score(
+    data: Dataset, test: np.ndarray, predicted: np.ndarray, values: np.ndarray, eleven_point: bool
+) -> float:
+    if data.y.ndim == 1:
+        return mean_class_accuracy(data.y[test], predicted)
+    weights = None if data.difficult is None else ~data.difficult[test]
+    return mean_average_precision(data.y[test], values, eleven_point=eleven_point, weights=weights)
+
+
+def evaluate(
+    data: Dataset,
+    encoder: ImageEncoder | None,
+    methods: Mapping[str, Pipeline],
+    protocol: Protocol,
+    *,
+    eleven_point: bool = False,
+    verbose: bool = False,
+) -> Evaluation:
+    """Fit everything anew on each split's training images, the codebook too, and test it.
+
+    `encoder` is None if `data` holds features. Copies of a picture are known once it has been
+    encoded: those that a split puts among the test images are left out, and later splits avoid it.
+    """
+    check_targets(data.y, len(data))  # before the slow part
+    if encoder is not None:
+        data = replace(data, marks=np.zeros((len(data), 2), np.uint64))
+    metric = "mean per-class accuracy"
+    if data.y.ndim == 2:
+        metric = "11-point mAP" if eleven_point else "mean average precision"
+    result = Evaluation(data, metric, {name: Outcome() for name in methods})
+
+    for number in progress_bar("Rounds", verbose, range(protocol.n_rounds(data))):
+        for _ in range(2):  # a split that is mostly copies is drawn again, now that they are known
+            train, test = protocol.split(data, number)
+            models, scores = _run_round(result, encoder, methods, (train, test))
+            fresh = np.ones(len(test), bool)
+            if data.marks is not None:
+                fresh = ~among(data.marks[test], data.marks[train])
+            if fresh.mean() > 0.5 or protocol.is_fixed(data):
+                break
+        if not fresh.any():
+            raise InputError(
+                f"All {len(test)} test images are copies of training images, so a score would mean "
+                "nothing. Test on other pictures."
+            )
+        result.splits.append((train, test[fresh]))
+        result.copies.append(int(np.count_nonzero(~fresh)))
+        for name, outcome in result.methods.items():
+            classifier, values = models[name][-1], scores[name][fresh]
+            predicted = classifier.decide(values)
+            outcome.scores.append(100 * _score(data, test[fresh], predicted, values, eleven_point))
+            outcome.values.append(values)
+            outcome.predictions.append(predicted)
+            outcome.R = classifier.R_
+    return result

@@ -1,0 +1,1 @@
+"""Decoding image files of every kind, for `hsm_rs.io.images`."""

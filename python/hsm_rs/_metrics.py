@@ -1,0 +1,65 @@
+"""Mean per-class accuracy and mean average precision."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import average_precision_score, precision_recall_curve, recall_score
+
+
+def mean_class_accuracy(
+    truth: ArrayLike, predicted: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean, over the classes in `truth`, of the share of their images that is right.
+
+    Examples
+    --------
+    >>> mean_class_accuracy(["a", "a", "a", "b"], ["a", "a", "a", "a"])
+    0.5
+    """
+    weights = np.ones(np.shape(truth)) if sample_weight is None else np.asarray(sample_weight)
+    classes = np.unique(np.asarray(truth)[weights > 0])
+    return recall_score(truth, predicted, labels=classes, average="macro", sample_weight=weights)
+
+
+def mean_average_precision(
+    truth: ArrayLike,
+    scores: ArrayLike,
+    *,
+    eleven_point: bool = False,
+    weights: ArrayLike | None = None,
+) -> float:
+    """Return the mean, over the labels that some image has, of the average precision.
+
+    Parameters
+    ----------
+    truth : 0/1 array of shape (n, C)
+    scores : array of shape (n, C)
+    eleven_point : bool
+        VOC 2007's form: the mean of the best precision at recalls of at least 0, 0.1, ..., 1.
+    weights : array that broadcasts to (n, C)
+        Zero leaves an entry out, as VOC does with its "difficult" objects.
+
+    Examples
+    --------
+    >>> mean_average_precision([[1], [0], [0], [1]], [[4], [3], [2], [1]])
+    0.75
+    """
+    truth, scores = np.asarray(truth), np.asarray(scores)
+    if truth.ndim != 2 or truth.shape != scores.shape:
+        raise ValueError(
+            f"truth and scores must both be (n, C), got {truth.shape} and {scores.shape}."
+        )
+    weights, values = np.broadcast_to(1.0 if weights is None else weights, truth.shape), []
+    for columns in zip(truth.T, scores.T, weights.T, strict=True):
+        y, score, weight = (column[columns[2] > 0] for column in columns)
+        if not y.any():
+            continue
+        if eleven_point:
+            precision, recall, _ = precision_recall_curve(y, score, sample_weight=weight)
+            # The curve's last point is a convention, not a threshold.
+            reached = recall[:-1] >= np.arange(11)[:, None] / 10 - 1e-12
+            values.append((precision[:-1] * reached).max(axis=1).mean())
+        else:
+            values.append(average_precision_score(y, score, sample_weight=weight))
+    if not values:
+        raise ValueError("No test image has any label, so there is no precision to measure.")
+    return float(np.mean(values))

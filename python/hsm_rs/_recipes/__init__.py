@@ -1,0 +1,1 @@
+"""Whole models: ready pipelines, and training and applying them on data sets."""

@@ -1,0 +1,128 @@
+"""Training a model on a data set, and applying it to one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from hsm_rs._encoding.image_encoder import ImageEncoder
+from hsm_rs._encoding.pictures import Images, among
+from hsm_rs._errors import InputError
+from hsm_rs._index import HSMIndex
+from hsm_rs._recipes.pipelines import configure
+from hsm_rs._region_features import RegionArray
+from hsm_rs._runtime import batches, cluster, progress_bar
+from hsm_rs._svm.base import BaseHSMClassifier
+from hsm_rs._targets import check_targets
+from hsm_rs.io.datasets import Dataset
+from hsm_rs.io.model_file import fingerprint
+
+#: Images that one machine encodes between two batches of results.
+_BATCH = 256
+
+
+def as_pipeline(model: BaseEstimator) -> Pipeline:
+    return model if isinstance(model, Pipeline) else Pipeline([("model", model)])
+
+
+def split_encoder(model: BaseEstimator) -> tuple[ImageEncoder | None, Pipeline]:
+    """Return the step that reads images, or None, and the steps that read features."""
+    pipeline = as_pipeline(model)
+    if isinstance(pipeline[0], ImageEncoder):
+        return pipeline[0], pipeline[1:]
+    return None, pipeline
+
+
+def _check_encoder(encoder: ImageEncoder | None, data: Dataset) -> None:
+    """Features from another codebook have the right shape and no meaning, so refuse them."""
+    if data.X is None and encoder is None:
+        raise InputError(f"The model was trained on features, so it cannot read {data.origin}.")
+    if encoder and data.pipeline and fingerprint(encoder) != fingerprint(data.pipeline[0]):
+        raise InputError(
+            f"{data.origin} was encoded with another codebook than this model's. Give the images, "
+            "or encode them with this model."
+        )
+
+
+def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
+    """Fit a model on a data set, and let it keep what the data set knows.
+
+    That is the names of the labels, a line on the source, the images seen and, for an index, their
+    paths. A classifier leaves out the test images of a fixed split.
+
+    Parameters
+    ----------
+    model : classifier or index, or a Pipeline that ends in one
+        If `data` holds features, an encoder in it must be the one that made them.
+    data : Dataset
+        From `read_dataset`.
+
+    Returns
+    -------
+    `model`
+    """
+    encoder, tail = split_encoder(model)
+    _check_encoder(encoder, data)
+    last, rows = tail[-1], np.arange(len(data))
+    if not isinstance(last, HSMIndex):
+        rows = rows if data.is_train is None else rows[data.is_train]
+        if not len(rows):
+            raise InputError(f"{data.origin} has test images only. Add training images.")
+        check_targets(data.y[rows], len(rows))  # before the slow part
+    labels = None if data.labels is None else data.labels[rows]
+    (as_pipeline(model) if data.X is None else tail).fit(data.inputs(rows), labels)
+
+    if isinstance(last, HSMIndex):
+        last.paths_ = data.paths
+    elif isinstance(last, BaseHSMClassifier):
+        last.label_names_ = data.label_names
+    else:
+        return model
+    zero_based = data.metadata.get("zero_based")
+    last.training_ = replace(
+        last.training_,
+        seen=None if data.X is None or data.marks is None else np.unique(data.marks[rows]),
+        source=data.describe(),
+        zero_based=None if zero_based is None else bool(zero_based),
+    )
+    return model
+
+
+def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
+    """Return whether a model learned from each image, or from a copy of it.
+
+    Parameters
+    ----------
+    model : fitted encoder, or a Pipeline that starts with one
+    images : list of paths, PIL images or arrays
+
+    Raises
+    ------
+    ValueError
+        If the model has no record, as one that version 0.1.0 saved from Python.
+    """
+    encoder, tail = split_encoder(model)
+    if encoder is None or encoder.training_.seen is None:
+        raise ValueError("This model has no record of the images that it saw. Train it again.")
+    records = [getattr(step, "training_", None) for step in (encoder, *tail)]
+    seen = [record.seen for record in records if record and record.seen is not None]
+    return among(encoder.marks_of(images), np.concatenate(seen))
+
+
+def feature_batches(
+    encoder: ImageEncoder | None, data: Dataset, most_rows: int, verbose: bool
+) -> Iterator[tuple[slice, RegionArray]]:
+    """Yield runs of the rows of `data` with their features, so that memory stays flat."""
+    _check_encoder(encoder, data)
+    if data.X is None and encoder is not None:
+        configure(encoder, verbose=False)
+        most_rows = min(most_rows, _BATCH * max(cluster.worker_count(), 1))
+    with progress_bar("Images", verbose, total=len(data)) as bar:
+        for rows in batches(len(data), 1, most_rows):
+            if data.X is not None:
+                yield rows, data.X[rows]
+            elif encoder is not None and data.paths is not None:
+                yield rows, encoder.transform(data.paths[rows])
+            bar.update(rows.stop - rows.start)

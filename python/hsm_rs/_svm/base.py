@@ -1,0 +1,169 @@
+"""What `HSMClassifier` and `HSMClassifierCV` share: arguments, fitted attributes and prediction."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+
+from hsm_rs._checks import Seed, check_choice, check_count, check_number, count_or_auto
+from hsm_rs._errors import InputError, Option
+from hsm_rs._estimator import RegionEstimator
+from hsm_rs._features import FeatureInput, Features
+from hsm_rs._kernel import value_maps
+from hsm_rs._kernel.additive import kernel_exponent
+from hsm_rs._kernel.exact import gram
+from hsm_rs._kernel.names import MAP_METHODS
+from hsm_rs._kernel.relationship import learning_view
+from hsm_rs._runtime import cluster, job, thread_count
+from hsm_rs._svm.descent import Settings, coefficients_of
+from hsm_rs._svm.kernels import ExactKernel, Kernel, MappedKernel
+from hsm_rs._svm.models import DualModel, Model
+from hsm_rs._svm.names import LOSSES, SOLVERS, STORES
+from hsm_rs._svm.problems import ClassWeight, Problems
+from hsm_rs._svm.training import CYCLES_A_SECOND, Trainer
+from hsm_rs._targets import Targets
+
+
+@dataclass(eq=False, repr=False)
+class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
+    kernel: str = "chi2"
+    _: KW_ONLY
+    p: float | None = None
+    relationship_penalty: str = "l2"
+    loss: str = "squared_hinge"
+    solver: str = "auto"
+    store: str = "auto"
+    n_components: int | str = "auto"
+    method: str = "fitted"
+    degree: int = 2
+    fit_intercept: bool = True
+    class_weight: ClassWeight = None
+    n_regions: int | None = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+    random_state: Seed = None
+    n_jobs: int | None = -1
+    verbose: int = False
+
+    _STATE: ClassVar[tuple[str, ...]] = (
+        *RegionEstimator._STATE,
+        *("model_", "classes_", "multilabel_", "label_names_", "R_", "A_", "gamma_", "C_"),
+        *("alpha_", "mean_weights_", "intercept_", "n_iter_", "dual_gap_", "store_"),
+    )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _settings(self, C: float | None) -> Settings:
+        """Validate the solver's arguments."""
+        kernel_exponent(self.kernel, self.p)
+        check_choice("loss", self.loss, LOSSES)
+        check_choice("solver", self.solver, SOLVERS)
+        check_choice("store", self.store, STORES)
+        check_choice("method", self.method, MAP_METHODS)
+        check_count("degree", self.degree, least=0, most=15)
+        if self.solver == "exact" and self.store == "stream":
+            exact, other = Option("solver", "exact"), Option("solver", "sl")
+            raise InputError(exact, " needs the Gram matrix. Use ", other, " to stream.")
+        # The seed only orders the visits, so there is no reason for two fits to differ.
+        random = None if self.random_state is None else check_random_state(self.random_state)
+        return Settings(
+            C=C,
+            squared=self.loss == "squared_hinge",
+            fit_intercept=bool(self.fit_intercept),
+            store="gram" if self.solver == "exact" else self.store,
+            tol=check_number("tol", self.tol, zero=True),
+            max_iter=check_count("max_iter", self.max_iter),
+            seed=0 if random is None else int(random.randint(2**31)),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+
+    def _trainer(self, x: Features, targets: Targets, settings: Settings) -> Trainer:
+        """Inspect the features, and choose the kernel that the solver sees."""
+        run, p = job(self.n_jobs), kernel_exponent(self.kernel, self.p)
+        count = count_or_auto("n_components", self.n_components, most=16)
+        found, phi = learning_view(run, x, p, targets, count, centre=settings.fit_intercept)
+        u = v = phi
+        if p is not None and phi.table is not None:  # the other two kernels' maps are exact
+            if self.solver == "ga":
+                u, v = value_maps.regression_maps(run, x, p, found.weights, self.degree)
+                u, v = u.relative_to(found.origin), v.relative_to(found.origin)
+            elif self.method == "fourier":
+                u = v = value_maps.fourier_map(phi.scale, p, count).relative_to(found.origin)
+        kernel: Kernel = MappedKernel(u, v, rounded=found.even)
+        if self.solver == "exact" and phi.table is not None:
+            kernel = ExactKernel(p, found.origin)
+        return Trainer(x, found, phi, kernel, replace(settings, inflation=found.inflation))
+
+    def _train(self, trainer: Trainer, R: np.ndarray, problems: Problems, targets: Targets) -> None:
+        """Train under R, and keep the result."""
+        result = trainer.train(R, problems)
+        solution = result.solution
+        self.model_: Model = result.model
+        self.store_ = result.store
+        self.classes_ = targets.classes
+        self.label_names_ = targets.names
+        self.multilabel_ = targets.label_sets is not None
+        self.R_ = R
+        self.C_ = solution.C.copy() if R.ndim == 3 else float(solution.C[0])
+        self.n_iter_ = int(solution.passes.max())
+        self.dual_gap_ = float(solution.gap.max())
+        self.alpha_ = solution.alpha
+        self.mean_weights_ = trainer.mean_weights
+        self.intercept_ = solution.bias
+        if trainer.survey.origin is not None:  # the model's scores are relative to it
+            run, p = job(self.n_jobs), kernel_exponent(self.kernel, self.p)
+            origin = Features.trusted(trainer.survey.origin[None])
+            each_R = R.reshape(-1, *R.shape[-2:])
+            K = np.vstack([gram(run, p, one, origin, trainer.x, np.float64) for one in each_R])
+            self.intercept_ = solution.bias - (K * self._coefficients()).sum(axis=1)
+
+    def _coefficients(self) -> np.ndarray:
+        return coefficients_of(self.alpha_, self.mean_weights_)
+
+    @property
+    def support_(self) -> np.ndarray:
+        """The training images that have a coefficient in any SVM."""
+        return np.flatnonzero(self._coefficients().any(axis=0))
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        """Each SVM's factor of K(x, x_i), for the training images `support_`."""
+        return self._coefficients()[:, self.support_]
+
+    def decision_function(self, X: FeatureInput) -> np.ndarray:
+        """Return the (n, C) scores; for two classes (n,), positive for the second."""
+        x, model = self._check_input(X, "model_"), self.model_
+        parts = [x]
+        if isinstance(model, DualModel):  # any other scores rows faster than they can be sent
+            support = Features.trusted(model.support)
+            seconds = 2 * ExactKernel.cycles(len(support), x, model.R) / CYCLES_A_SECOND
+            if cluster.worth_sharing(seconds, len(x), support.nbytes, thread_count(self.n_jobs)):
+                parts = [x[rows] for rows in cluster.shards(len(x))]
+        scores = list(cluster.map_shards(partial(_scores, model, self.n_jobs), parts))
+        values = scores[0] if len(scores) == 1 else np.concatenate(scores)
+        if self.multilabel_ or len(self.classes_) > 2:
+            return values
+        return values[:, 0] if values.shape[1] == 1 else (values[:, 1] - values[:, 0]) / 2
+
+    def predict(self, X: FeatureInput) -> np.ndarray:
+        """Return each image's class, or an (n, C) 0/1 matrix after a multi-label fit."""
+        return self.decide(self.decision_function(X))
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """Return what `predict` would, from the result of `decision_function`."""
+        if self.multilabel_:
+            return (scores > 0).astype(int)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+
+def _scores(model: Model, n_jobs: int | None, x: Features) -> np.ndarray:
+    return model.scores(job(n_jobs), x)

@@ -1,0 +1,143 @@
+"""The HSM classifier."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from hsm_rs._checks import number_or_auto
+from hsm_rs._features import FeatureInput
+from hsm_rs._kernel.names import CLASSIFIER_RELATIONSHIPS
+from hsm_rs._kernel.relationship import Related, RelationshipChoice
+from hsm_rs._runtime import job, serial_blas
+from hsm_rs._svm.base import BaseHSMClassifier
+from hsm_rs._svm.joint import joint_relationship
+from hsm_rs._svm.problems import Problems
+from hsm_rs._targets import check_targets
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class HSMClassifier(BaseHSMClassifier):
+    """One-against-rest SVMs with the hyper-spatial matching kernel.
+
+    Parameters
+    ----------
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}
+    p : float <= 0
+        The exponent of "power_mean".
+    relationship : {"shared", "per_class", "joint", "identity"} or array
+        How R is found: by Eq. 7 for all classes, or for each (Eq. 9), or together with the SVMs.
+        "identity" is spatial pyramid matching. An array is a symmetric PSD (N, N) matrix, or one
+        for each class.
+    gamma : float or "auto"
+    relationship_penalty : {"l2", "l1"}
+        As in `learn_relationship`.
+    C : float or "auto"
+        "auto" is 10 over the mean of K(x, x), centred if there is an intercept. Wild images and
+        values are left out of that mean.
+    loss : {"squared_hinge", "hinge"}
+    solver : {"auto", "sl", "ga", "exact"}
+        Spectral linearisation (Algorithm 1, and what "auto" means), gradient approximation
+        (Algorithm 3), or the exact kernel, which keeps its training images. For "linear" and
+        "hellinger" the first three are Algorithm 4, which is exact.
+    store : {"auto", "gram", "stream"}
+        One n x n matrix, or memory linear in n. "auto" takes the faster one that fits.
+    n_components : int or "auto"
+    method : {"fitted", "fourier"}
+        The map of "sl": up to 16 numbers per value, and their kind.
+    degree : int
+        The degree of the polynomial of "ga".
+    fit_intercept : bool
+        Also centres the kernel. Eq. 10 itself is ``loss="hinge", fit_intercept=False``.
+    class_weight : dict or "balanced"
+        Multiplies C for the images of each class; with several labels, within each label's SVM.
+    n_regions : int
+        N of flat input.
+    tol : float
+        Each SVM stops at this duality gap, relative to its objective.
+    max_iter : int
+        The most passes over the images.
+    warm_start : bool
+        Start from the last fit's dual coefficients, if the images and classes are as many.
+    random_state : int, RandomState or None
+        Seeds the order of visits. None is a fixed order.
+    n_jobs : int
+        Threads; -1 is every allowed core. The model does not depend on it.
+    verbose : bool
+        Show progress bars on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (C,)
+    label_names_ : list of str or None
+        With several labels, the headings of y's columns.
+    R_ : ndarray of shape (N, N) or (C, N, N)
+    A_, gamma_
+        The centred affinity and the gamma that gave R; None unless Eq. 7 was solved.
+    C_ : float, or ndarray of shape (C,) with one R for each class
+    support_, dual_coef_, intercept_ : ndarrays of shapes (m,), (n_svms, m) and (n_svms,)
+        The scores are ``K(X, X_train[support_]) @ dual_coef_.T + intercept_``, to within the error
+        of the map. Two classes under one R have one SVM. With an intercept every training image
+        has a coefficient, because their mean is part of the model.
+    alpha_ : ndarray of shape (n_svms, n)
+        The dual variables times the labels' signs; zero for an image beyond the margin.
+    n_iter_, dual_gap_
+        The most passes and the largest relative duality gap of any SVM.
+    store_ : str
+        The store that was used.
+    training_ : Training
+        The number of images, the version of hsm_rs and, if known, the data set.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).random((40, 4, 8))
+    >>> y = np.arange(40) % 2
+    >>> X[y == 1, :, 0] += 1
+    >>> model = HSMClassifier().fit(X, y)
+    >>> model.R_.shape, model.score(X, y)
+    ((4, 4), 1.0)
+    """
+
+    relationship: ArrayLike = "shared"
+    gamma: float | str = "auto"
+    C: float | str = "auto"
+    warm_start: bool = False
+
+    def fit(self, X: FeatureInput, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn R and the SVMs.
+
+        Parameters
+        ----------
+        X : array of shape (n, N, d), RegionFeatures, or flat (n, N * d) array or sparse matrix
+        y : array of shape (n,), or 0/1 array of shape (n, C) for several labels an image
+        sample_weight : array of shape (n,)
+            A weight of 3 is the same as three copies of the image, for R too.
+        """
+        choice = RelationshipChoice.check(
+            self.relationship, CLASSIFIER_RELATIONSHIPS, self.gamma, self.relationship_penalty
+        )
+        settings = self._settings(number_or_auto("C", self.C))
+        with self._all_or_nothing(), serial_blas():
+            x = self._check_fit_input(X, choice.flat_regions)
+            targets = check_targets(y, len(x), sample_weight)
+            related = Related(choice.fixed(x))
+            per_class = related.R.ndim == 3
+            if per_class and len(related.R) != len(targets.classes):
+                raise ValueError(
+                    f"relationship needs {len(targets.classes)} matrices, one a class."
+                )
+            problems = Problems.of(
+                targets, self.class_weight, per_class or choice.kind == "per_class"
+            )
+            start = getattr(self, "alpha_", None) if self.warm_start else None
+            if start is not None and start.shape == problems.positive.shape:
+                problems = replace(problems, start=start)
+
+            trainer = self._trainer(x, targets, settings)
+            if choice.needs_labels:
+                related = choice.learn(job(self.n_jobs), x, trainer.survey, trainer.phi, targets)
+            elif choice.kind == "joint":
+                related = Related(joint_relationship(trainer, problems))
+            self._train(trainer, related.R, problems, targets)
+            self.A_, self.gamma_ = related.A, related.gamma
+        return self

@@ -1,0 +1,91 @@
+"""The kernel as a solver sees it. Each kind builds its stores, and the model that it keeps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hsm_rs import _core
+from hsm_rs._errors import Option
+from hsm_rs._features import Features
+from hsm_rs._kernel.additive import Exponent
+from hsm_rs._kernel.exact import gram_from
+from hsm_rs._kernel.value_maps import ValueMap
+from hsm_rs._runtime import zeros
+from hsm_rs._svm.descent import Store
+from hsm_rs._svm.models import DualModel, PrimalModel, mixed, weighted_sums
+from hsm_rs._svm.stores import GramStore, StreamStore, stream_components
+
+
+@dataclass(frozen=True)
+class MappedKernel:
+    """k(x, z) = u(x) . v(z). Only the solver "ga" has two different maps."""
+
+    u: ValueMap
+    v: ValueMap
+    #: Whether the Gram matrix may be built from 16-bit values.
+    rounded: bool = False
+
+    @property
+    def core_u(self) -> _core.Map:
+        return self.u.core()
+
+    @property
+    def core_v(self) -> _core.Map:
+        return self.v.core()
+
+    def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, float]:
+        """Return the processor cycles of training in each store, as fitted to the benchmarks."""
+        n = len(x)
+        matrices = (len(R) if R.ndim == 3 else 1) * (1 if self.u is self.v else 2)
+        # Dense rows go faster for each value, and a cycle takes 32 values.
+        per_pair = min(1.5 * x.density, 0.55) * x.width * self.u.n_components / 32
+        mixes = np.count_nonzero(R) > R.size // x.shape[1]
+        vectors_a_step = 1 + mixes * -(-x.shape[1] * stream_components(self.u) // 16)
+        passes = min(1 + n / (4 * x.width), 2)  # more images than dimensions take more
+        return {
+            "gram": n * n * (matrices * (per_pair + 2) + 0.5 * n_problems),
+            "stream": x.nonzeros * passes * (200 + n_problems * (25 + 8 * vectors_a_step)),
+        }
+
+    def store(self, run: _core.Job, kind: str, x: Features, R: np.ndarray) -> Store:
+        if kind == "stream":
+            return StreamStore(x, self.u, self.v, R)
+        remedy = ("Use ", Option("store", "stream"), ".")
+        matrix = zeros((len(x), len(x)), np.float32, "The Gram matrix", *remedy)
+        _core.expanded_gram(run, self, R, x, matrix)
+        return GramStore(matrix, self.u is self.v)
+
+    def model(
+        self, run: _core.Job, x: Features, R: np.ndarray, coefficients: np.ndarray, bias: np.ndarray
+    ) -> PrimalModel:
+        return PrimalModel(self.u, mixed(R, weighted_sums(run, x, self.v, coefficients)), bias)
+
+
+@dataclass(frozen=True)
+class ExactKernel:
+    """The power mean itself, which only a Gram matrix can hold."""
+
+    p: Exponent
+    origin: np.ndarray | None
+
+    @staticmethod
+    def cycles(n: int, x: Features, R: np.ndarray) -> float:
+        """Return the cycles of half a Gram matrix of `x` with n images. One takes eight terms."""
+        return n / 2 * x.nonzeros * np.count_nonzero(R) / x.shape[1] / 8
+
+    def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, float]:
+        return {"gram": self.cycles(len(x), x, R)}
+
+    def store(self, run: _core.Job, kind: str, x: Features, R: np.ndarray) -> Store:
+        return GramStore(gram_from(run, self.p, R, self.origin, x, None))
+
+    def model(
+        self, run: _core.Job, x: Features, R: np.ndarray, coefficients: np.ndarray, bias: np.ndarray
+    ) -> DualModel:
+        rows = np.union1d([0], np.flatnonzero(coefficients.any(axis=0)))  # never none
+        dtype = np.float32 if self.origin is None else x.values.dtype
+        support = (x if len(rows) == len(x) else x[rows]).compact(dtype)
+        return DualModel(self.p, R, self.origin, support, coefficients[:, rows].T, bias)
+
+
+Kernel = MappedKernel | ExactKernel

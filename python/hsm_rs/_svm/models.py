@@ -1,0 +1,81 @@
+"""Trained SVMs, reduced to what scoring needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hsm_rs import _core
+from hsm_rs._features import Features
+from hsm_rs._kernel.additive import Exponent
+from hsm_rs._kernel.exact import gram_from
+from hsm_rs._kernel.value_maps import ValueMap
+from hsm_rs._region_features import RegionArray
+from hsm_rs._runtime import batches, serial_blas, zeros
+from hsm_rs._schema import Saved
+
+
+def weighted_sums(run: _core.Job, x: Features, v: ValueMap, coefficients: np.ndarray) -> np.ndarray:
+    """Return sum_i coefficients[c, i] v(x_i), with shape (N, d * components, C)."""
+    shape = (x.shape[1], x.shape[2] * v.n_components, len(coefficients))
+    out = zeros(shape, np.float32, "The model", "Use fewer words or classes.")
+    _core.weighted_sums(run, x, v.core(), np.ascontiguousarray(coefficients.T), out)
+    return out
+
+
+def mixed(R: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Multiply the regions of `sums` by R, or each class's by its own. `sums` is used up."""
+    R = R.astype(np.float32)
+    if R.ndim == 2 and np.array_equal(R, np.eye(len(R))):
+        return sums
+    with serial_blas():
+        if R.ndim == 3:
+            return np.ascontiguousarray((R @ sums.transpose(2, 0, 1).copy()).transpose(1, 2, 0))
+        flat = sums.reshape(len(R), -1)
+        for start in range(0, flat.shape[1], 4096):
+            flat[:, start : start + 4096] = R @ flat[:, start : start + 4096]
+    return sums
+
+
+@dataclass(frozen=True, eq=False)
+class PrimalModel(Saved):
+    """Scores are u(x) . weights + bias, with weights of shape (N, d * components, C)."""
+
+    u: ValueMap
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def scores(self, run: _core.Job, x: Features) -> np.ndarray:
+        out = zeros(
+            (len(x), len(self.bias)), np.float64, "The scores", "Take fewer rows at a time."
+        )
+        _core.scores(run, x, self.u.core(), self.weights, out)
+        out += self.bias
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class DualModel(Saved):
+    """Scores are K(x, support) @ coefficients + bias, with the exact K taken from `origin`."""
+
+    p: Exponent
+    R: np.ndarray
+    origin: np.ndarray | None
+    support: RegionArray
+    coefficients: np.ndarray
+    bias: np.ndarray
+
+    def scores(self, run: _core.Job, x: Features) -> np.ndarray:
+        support = Features.trusted(self.support)
+        out = zeros(
+            (len(x), len(self.bias)), np.float64, "The scores", "Take fewer rows at a time."
+        )
+        for c, R in enumerate(self.R.reshape(-1, *self.R.shape[-2:])):
+            columns = slice(c, c + 1) if self.R.ndim == 3 else slice(None)
+            for rows in batches(len(x), 12 * len(support)):
+                K = gram_from(run, self.p, R, self.origin, x[rows], support)
+                with serial_blas():
+                    out[rows, columns] = K @ self.coefficients[:, columns]
+        return out + self.bias
+
+
+Model = PrimalModel | DualModel

@@ -1,0 +1,166 @@
+"""Training under a given R: where it runs, in which store, and whether its result holds."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from hsm_rs._errors import Advice, InputError, Option
+from hsm_rs._features import Features
+from hsm_rs._kernel.survey import Survey
+from hsm_rs._kernel.value_maps import ValueMap
+from hsm_rs._runtime import available_memory, cluster, job, reporting_job, thread_count
+from hsm_rs._runtime.memory import SMALL_ALLOCATION
+from hsm_rs._svm.descent import Centring, Settings, Solution, coefficients_of, descend
+from hsm_rs._svm.kernels import Kernel, MappedKernel
+from hsm_rs._svm.models import Model
+from hsm_rs._svm.problems import Problems
+
+#: Training images that the kept model must score as the solver did.
+_PROBES = 16
+#: How far those scores may differ, beside a margin of 1: after a shortcut, and at all.
+_SHORTCUT_ERROR, _LARGEST_ERROR = 0.02, 0.1
+#: Beyond this `Survey.inflation`, the descent cannot resolve the ordinary values.
+_LARGEST_INFLATION = 100.0
+CYCLES_A_SECOND = 3e9
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model
+    solution: Solution
+    store: str
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """One training set, with all that is settled before R is."""
+
+    x: Features
+    survey: Survey
+    #: The symmetric map through which R is learned.
+    phi: ValueMap
+    kernel: Kernel
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        if self.survey.blank:
+            raise ValueError(
+                "The features of all or nearly all training images are zero, so nothing tells "
+                "their classes apart. An image gets such features if it has no contrast."
+            )
+        if self.settings.C is None and self.survey.inflation > _LARGEST_INFLATION:
+            raise InputError(f"No good model can be learned. {self.survey.culprit}")
+
+    @property
+    def mean_weights(self) -> np.ndarray | None:
+        """The weights of the mean on which the kernel is centred, if it is."""
+        return self.survey.weights if self.settings.fit_intercept else None
+
+    @property
+    def probes(self) -> np.ndarray:
+        rows = np.flatnonzero(self.survey.weights)
+        return rows[:: -(-len(rows) // _PROBES)]
+
+    def through_phi(self) -> "Trainer":
+        return replace(self, kernel=MappedKernel(self.phi, self.phi, self.survey.even))
+
+    def store_costs(self, R: np.ndarray, n_problems: int, matrices: int = 1) -> dict[str, float]:
+        """Return the cycles of each store that may be used here, holding so many Gram matrices."""
+        costs = self.kernel.costs(self.x, R, n_problems)
+        if self.settings.store != "auto":
+            return {self.settings.store: costs[self.settings.store]}
+        size = _gram_bytes(self.x, matrices)
+        if "stream" in costs and size > SMALL_ALLOCATION and size > available_memory():
+            del costs["gram"]
+        return costs
+
+    def _worth_sharing(self, kind: str, cycles: float, R: np.ndarray, n_problems: int) -> bool:
+        if kind == "gram" and R.ndim == 2:  # each worker would build the same matrix
+            return False
+        sent = self.x.nbytes
+        threads = min(thread_count(self.settings.n_jobs), n_problems)
+        if not cluster.worth_sharing(cycles / CYCLES_A_SECOND, n_problems, sent, threads):
+            return False
+        # A worker holds the features twice as they arrive, and two states for each problem.
+        states = 8 * self.x.width * 2 * self.phi.n_components * n_problems // cluster.worker_count()
+        return (
+            3 * sent + (_gram_bytes(self.x) if kind == "gram" else states) < cluster.worker_memory()
+        )
+
+    def _solve_here(self, kind: str, block: tuple[np.ndarray, Problems]) -> Solution:
+        R, problems = block
+        if kind == "gram" and R.ndim == 3:  # one matrix at a time
+            blocks = [(one, problems[c : c + 1]) for c, one in enumerate(R)]
+            return Solution.join([self._solve_here(kind, one) for one in blocks])
+        settings = self.settings
+        with reporting_job(settings.n_jobs, "Kernel", settings.verbose) as run:
+            store = self.kernel.store(run, kind, self.x, R)
+            centring = Centring.of(run, store, self.survey.weights, settings.fit_intercept)
+        with reporting_job(settings.n_jobs, "SVMs", settings.verbose) as run:
+            return descend(run, store, centring, problems, settings, self.probes)
+
+    def solve(self, R: np.ndarray, problems: Problems) -> tuple[Solution, str]:
+        """Solve in the cheapest store, by blocks of classes if a cluster would be faster.
+
+        The store does not depend on the threads or the workers, so neither does the model.
+        """
+        costs = self.store_costs(R, len(problems))
+        kind = min(costs, key=costs.__getitem__)
+        if not self._worth_sharing(kind, costs[kind], R, len(problems)):
+            return self._solve_here(kind, (R, problems)), kind
+        quiet = replace(self, settings=replace(self.settings, verbose=False))
+        blocks = [(R[c] if R.ndim == 3 else R, problems[c]) for c in cluster.shards(len(problems))]
+        return Solution.join(
+            list(cluster.map_shards(partial(quiet._solve_here, kind), blocks))
+        ), kind
+
+    def train(self, R: np.ndarray, problems: Problems) -> Result:
+        """Return the model, once it is known to be the one that the solver found."""
+        solution, kind = self.solve(R, problems)
+        kernel, run = self.kernel, job(self.settings.n_jobs)
+        mapped = kernel if isinstance(kernel, MappedKernel) else None
+        diverged = solution.diverged.any()
+        if mapped and mapped.u is not mapped.v and (diverged or solution.gap.max() > 0.9):
+            cause = " diverged, since its kernel is not symmetric; "
+            message = (Option("solver", "ga"), cause, Option("solver", "sl"), " was used instead.")
+            warnings.warn(ConvergenceWarning(Advice(*message)), stacklevel=4)
+            return self.through_phi().train(R, problems)
+
+        error = np.inf
+        if not diverged:
+            coefficients = coefficients_of(solution.alpha, self.mean_weights)
+            model = kernel.model(run, self.x, R, coefficients, solution.bias)
+            scores = model.scores(run, self.x[self.probes]).T
+            error = (np.abs(scores - solution.scores) / np.maximum(np.abs(scores), 1)).max()
+        if mapped and mapped.rounded and kind == "gram" and not error <= _SHORTCUT_ERROR:
+            return replace(self, kernel=replace(mapped, rounded=False)).train(R, problems)
+        self._judge(solution, error)
+        return Result(model, solution, kind)
+
+    def _judge(self, solution: Solution, error: float) -> None:
+        """Raise, or warn if the solver was only stopped early."""
+        culprit, gap = self.survey.culprit, solution.gap.max()
+        if solution.diverged.any() or (solution.converged.all() and not error <= _LARGEST_ERROR):
+            symptom = f"scores are off by {error:.2g}" if np.isfinite(error) else "solver diverged"
+            raise InputError(
+                f"Float32 cannot hold this problem: the {symptom}. ",
+                culprit or "Lower C, fit an intercept, or bring the features to a similar scale.",
+            )
+        if solution.converged.all():
+            return
+        if culprit and self.settings.C is None and gap > 0.1:
+            raise InputError(f"The solver stopped far from a good model. {culprit}")
+        warnings.warn(
+            f"The solver stopped after max_iter={self.settings.max_iter} passes at a relative "
+            f"duality gap of {gap:.2g}, above tol. {culprit or 'Raise max_iter, or lower C.'}",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+
+
+def _gram_bytes(x: Features, matrices: int = 1) -> int:
+    """Return the memory of so many Gram matrices, with as much again as one for all the rest."""
+    return (matrices + 1) * 4 * len(x) ** 2

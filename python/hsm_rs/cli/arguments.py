@@ -1,0 +1,145 @@
+"""From flags to the library's objects: data sets, pipelines and outputs."""
+
+import os
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
+from sklearn.pipeline import Pipeline
+
+from hsm_rs._encoding.image_encoder import ImageEncoder
+from hsm_rs._files.archives import writable_path
+from hsm_rs._recipes.pipelines import configure, make_recipe
+from hsm_rs._recipes.training import as_pipeline, split_encoder
+from hsm_rs._svm.classifier import HSMClassifier
+from hsm_rs._svm.cross_validation import HSMClassifierCV
+from hsm_rs.cli import flags, say
+from hsm_rs.cli.flags import given, spelled
+from hsm_rs.io import datasets
+from hsm_rs.io.datasets import Dataset
+from hsm_rs.io.model_file import load
+
+
+def refuse(args: Namespace, names: Iterable[str], reason: str) -> None:
+    """Raise if the user set any of the flags `names`, which contradict the rest."""
+    if text := spelled(args, names):
+        raise ValueError(f"Drop {text}: {reason}.")
+
+
+def ignore(args: Namespace, names: Iterable[str], reason: str) -> None:
+    """Say so if the user set any of the flags `names`, which change nothing."""
+    if text := spelled(args, names):
+        say(f"warning: ignoring {text}: {reason}.")
+
+
+def check_outputs(args: Namespace, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Fail before the work, not after it, and never write over a file that the command reads."""
+    outputs = [str(name) for name in given(args, ["output", "report", "explain"]).values()]
+    targets = {writable_path(name): name for name in outputs}
+    if len(targets) < len(outputs):
+        raise ValueError(f"{outputs[0]} is given for two outputs. Choose another name for one.")
+    # Links and case may give a file several names.
+    existing = [(target.stat(), name) for target, name in targets.items() if target.exists()]
+    for path in filter(None, inputs) if existing else ():
+        with suppress(OSError):
+            for status, name in existing:
+                if os.path.samestat(status, os.stat(path)):
+                    raise ValueError(
+                        f"{name} is also an input. Choose another name for the output."
+                    )
+
+
+def read_data(args: Namespace, name: str, *, need_labels: bool) -> Dataset:
+    """Read a data set, and make sure that no output would replace a part of it."""
+    check_outputs(args, [name])
+    options = given(args, flags.DATA)
+    if args.command == "search" and not datasets.holds_features(Path(name)):
+        options.pop("n_regions", None)  # it is for the queries
+    with warnings.catch_warnings(action="ignore", category=datasets.LeftOutWarning):
+        data = datasets.read_dataset(name, need_labels=need_labels, n_jobs=args.jobs, **options)  # type: ignore[arg-type]
+    check_outputs(args, [*data.sources, *(data.paths or [])])
+    return data
+
+
+def read_queries(args: Namespace, names: list[str], model: Pipeline) -> Dataset:
+    """Read what `model` is applied to, as its training features were read."""
+    encoder, tail = split_encoder(model)
+    regions, words = getattr(tail[0], "region_shape_", (None, None))
+    options = {"n_regions": regions} | given(args, flags.QUERIES)
+    with warnings.catch_warnings(action="ignore", category=datasets.LeftOutWarning):
+        data = datasets.read_queries(
+            names,
+            width=regions and regions * words,
+            zero_based=tail[-1].training_.zero_based,
+            n_jobs=args.jobs,
+            **options,  # type: ignore[arg-type]
+        )
+    check_outputs(args, [*data.sources, *(data.paths or [])])
+    return usable(args, data, encoder)
+
+
+def usable(args: Namespace, data: Dataset, encoder: ImageEncoder | None) -> Dataset:
+    """Return `data`, less what --skip-unreadable skips, and say what it is."""
+    if data.X is not None:
+        ignore(args, ["allow_missing"], "these are features")
+    elif args.allow_missing and encoder is not None:
+        data, skipped = datasets.drop_unreadable(
+            data, check=encoder.check_image, n_jobs=args.jobs, verbose=not args.quiet
+        )
+        for _, reason in skipped:
+            say(f"skipped: {reason}")
+        if not len(data):
+            raise ValueError("No image could be read.")
+    say(f"read {data.describe()}")
+    return data
+
+
+def running(model: Pipeline, args: Namespace) -> Pipeline:
+    return configure(model, n_jobs=args.jobs, verbose=not args.quiet)
+
+
+def load_model(args: Namespace, path: str) -> Pipeline:
+    check_outputs(args, [path])
+    model = load(path)
+    if not isinstance(model, BaseEstimator):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a model.")
+    return running(as_pipeline(model), args)
+
+
+def recipe(args: Namespace, data: Dataset) -> Pipeline:
+    """Return the steps for `data`: all unfitted, but for the encoder that made its features."""
+    if data.X is not None:
+        refuse(args, flags.ENCODER, "these features are encoded already")
+        return running(data.pipeline or Pipeline([("classifier", HSMClassifier())]), args)
+    return running(make_recipe(**given(args, flags.ENCODER), random_state=args.seed), args)  # type: ignore[arg-type]
+
+
+def ending_in(pipeline: Pipeline, name: str, last: BaseEstimator) -> Pipeline:
+    """Return the transformers of `pipeline`, followed by `last`."""
+    steps = [step for step in pipeline.steps if isinstance(step[1], TransformerMixin)]
+    return Pipeline([*steps, (name, last)])
+
+
+def classifying(args: Namespace, data: Dataset) -> Pipeline:
+    """Return `recipe`, with the classifier that the flags ask for."""
+    pipeline = recipe(args, data)
+    # Features may have been encoded by an index, or by a bare encoder.
+    classifier, kernel = pipeline[-1], getattr(pipeline[-1], "kernel", "chi2")
+    if args.cv is not None:
+        refuse(args, ["relationship", "gamma", "C"], "--cv chooses these")
+        classifier = HSMClassifierCV(kernel)
+    elif not is_classifier(classifier):
+        classifier = HSMClassifier(kernel)
+    classifier.set_params(**given(args, flags.CLASSIFIER), random_state=args.seed)
+    if classifier.kernel != "power_mean":
+        ignore(args, ["p"], "it is for --kernel power_mean")
+    if classifier.kernel in ("linear", "hellinger"):
+        ignore(args, ["solver", "degree"], f"the {classifier.kernel} kernel is always exact")
+    elif classifier.solver != "ga":
+        ignore(args, ["degree"], "it is for --solver ga")
+    if args.relationship in ("identity", "joint"):
+        ignore(args, ["gamma"], f"--relationship {args.relationship} has none")
+    return running(ending_in(pipeline, "classifier", classifier), args)

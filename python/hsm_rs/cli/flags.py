@@ -1,0 +1,148 @@
+"""The flags that set arguments of the library, by the names of those arguments."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from hsm_rs._encoding.names import ASSIGNMENTS, DESCRIPTORS
+from hsm_rs._errors import Option
+from hsm_rs._kernel.names import CLASSIFIER_RELATIONSHIPS, INDEX_RELATIONSHIPS, KERNELS
+from hsm_rs._recipes.names import POOLINGS, RECIPES
+from hsm_rs._svm.names import LOSSES, SOLVERS, STORES
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise ArgumentTypeError("must lie between 0 and 1")
+    return float(text)
+
+
+def number_or_auto(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
+def truth(text: str) -> bool:
+    if text not in ("true", "false"):
+        raise ArgumentTypeError("must be true or false")
+    return text == "true"
+
+
+class Flag(NamedTuple):
+    spelling: str
+    help: str
+    #: What its value is called, or the values to choose from. Without either it is a switch.
+    value: str | Sequence[str] = ()
+    parse: Callable[[str], object] = str
+    repeats: bool = False
+
+
+Flags = dict[str, Flag]
+
+ENCODER: Flags = {
+    "name": Flag("--recipe", "the encoder, with a kernel that suits it; default: bow", RECIPES),
+    "n_words": Flag("--words", "size of the codebook; default: the recipe's", "K", count),
+    "layout": Flag(
+        "--layout", "hsm31, or grids such as 1x1+2x2+3x1; default: the recipe's", "GRIDS"
+    ),
+    "descriptor": Flag("--descriptor", "what describes a patch; default: sift", DESCRIPTORS),
+    "assignment": Flag("--assignment", "bow: how a patch votes; default: soft", ASSIGNMENTS),
+    "pooling": Flag("--pooling", "sparse-ssh: one bag or a pyramid; default: spm+ssh", POOLINGS),
+    "ssh_grid": Flag("--ssh-grid", "sparse-ssh: side of SSH's grid; default: 8", "D", count),
+    "hsf": Flag("--hsf", "append products between regions, in place of HSM"),
+    "coordinates": Flag("--coordinates", "append each patch's (x, y) times W", "W", float),
+    "max_size": Flag("--max-size", "scale a longer side down to this", "PIXELS", count),
+}
+_KERNEL: Flags = {
+    "kernel": Flag("--kernel", "default: the recipe's; chi2 for your own features", KERNELS),
+    "p": Flag("-p", "the exponent of power_mean, at most 0", "P", float),
+}
+CLASSIFIER: Flags = _KERNEL | {
+    "relationship": Flag(
+        "--relationship", "how R is found; default: shared", CLASSIFIER_RELATIONSHIPS
+    ),
+    "gamma": Flag(
+        "--gamma", "larger keeps R nearer the identity; default: auto", "G", number_or_auto
+    ),
+    "C": Flag("-C", "larger fits the training images closer; default: auto", "C", number_or_auto),
+    "loss": Flag("--loss", "default: squared_hinge", LOSSES),
+    "solver": Flag(
+        "--solver", "how the kernel is approximated; default: auto, which is sl", SOLVERS
+    ),
+    "degree": Flag("--degree", "of the polynomial of the solver ga; default: 2", "D", int),
+    "store": Flag("--store", "one n x n matrix, or memory linear in n; default: auto", STORES),
+    "class_weight": Flag("--class-weight", "weigh all classes alike", ["balanced"]),
+    "cv": Flag("--cv", "choose gamma and C by cross-validation", "FOLDS", count),
+}
+INDEX: Flags = _KERNEL | {
+    "relationship": Flag("--relationship", "default: auto, from any labels", INDEX_RELATIONSHIPS),
+}
+QUERIES: Flags = {
+    "n_regions": Flag("--regions", "regions of flat features", "N", count),
+    "image_folder": Flag("--image-folder", "where a label file's images are", "FOLDER"),
+    "file_column": Flag("--file-column", "heading or number of the column of images", "NAME"),
+    "allow_missing": Flag("--skip-unreadable", "list unusable images and go on without them"),
+}
+DATA: Flags = QUERIES | {
+    "label_column": Flag("--label-column", "likewise for labels; may repeat", "NAME", repeats=True),
+    "split_column": Flag("--split-column", "likewise for train and test, or none", "NAME"),
+    "multilabel": Flag(
+        "--multilabel", "tags, not classes; default: as they look", "{true,false}", truth
+    ),
+    "labels": Flag("--labels", "of features: npy, or one a line; of a folder: folders", "FILE"),
+    "test": Flag("--test", "a separate test set, in any form that the data takes", "DATA"),
+    "width": Flag("--width", "N * d of LIBSVM text whose last columns are empty", "W", count),
+    "zero_based": Flag("--zero-based", "whether LIBSVM indices start at 0", "{true,false}", truth),
+}
+PROTOCOL: Flags = {
+    "train_per_class": Flag("--train-per-class", "training images of each class", "N", count),
+    "train_fraction": Flag(
+        "--train-fraction", "default: the data's own split, or 0.5", "F", fraction
+    ),
+    "test_per_class": Flag("--test-per-class", "default: all the rest", "N", count),
+    "rounds": Flag("--rounds", "random splits; default: 5", "N", count),
+}
+OTHERS: Flags = {
+    "eleven_point": Flag("--eleven-point", "VOC 2007's form of mean average precision"),
+    "unseen": Flag("--unseen", "the model, if it has no record of its images, saw none of these"),
+}
+_ALL = ENCODER | CLASSIFIER | DATA | PROTOCOL | OTHERS
+
+
+def add_flags(parser: ArgumentParser, title: str, flags: Flags, only: Iterable[str] = ()) -> None:
+    """Add `flags`, or some of them. One that is not given is None."""
+    group = parser.add_argument_group(title)
+    for name in only or flags:
+        spelling, text, value, parse, repeats = flags[name]
+        if not value:
+            group.add_argument(spelling, dest=name, help=text, action="store_true", default=None)
+        elif isinstance(value, str):
+            action = "append" if repeats else "store"
+            group.add_argument(
+                spelling, dest=name, help=text, metavar=value, type=parse, action=action
+            )
+        else:
+            group.add_argument(spelling, dest=name, help=text, choices=value)
+
+
+def given(args: Namespace, names: Iterable[str]) -> dict[str, object]:
+    """Return those of the arguments `names` that the user set."""
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+
+
+def spell(option: Option) -> str:
+    """Return an argument as it is typed on the command line."""
+    flag = "--jobs" if option.name == "n_jobs" else getattr(_ALL.get(option.name), "spelling", None)
+    if flag is None:
+        return str(option)
+    return flag if option.value is None else f"{flag} {option.value}"
+
+
+def spelled(args: Namespace, names: Iterable[str]) -> str:
+    """Return the flags among `names` that the user set, in words."""
+    return ", ".join(spell(Option(name)) for name in given(args, names))
