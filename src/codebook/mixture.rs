@@ -3,11 +3,11 @@
 //! One pass gathers, for each component, the sums of g z, g (z^2 - 1) and g, where g is a point's
 //! posterior and z its standardised offset. They are both EM's statistics and the Fisher vector.
 
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
 
 use crate::error::{check_length, check_value, count_rows};
-use crate::linalg::{Packed, load};
+use crate::linalg::{Packed, load, mask_at_least};
 use crate::runtime::{Aligned, Level, exp};
 use crate::{Context, Result};
 
@@ -178,11 +178,9 @@ impl Mixture {
             for (i, ((densities, x), total)) in rows.zip(totals).enumerate() {
                 product *= f64::from(total);
                 let statistics = &mut statistics[cell(batch * BATCH + i) * len..][..len];
+                let least = (NEGLIGIBLE * total).next_up();
                 for (panel, densities) in densities.as_chunks::<64>().0.iter().enumerate() {
-                    let mut mask = 0;
-                    for (j, chunk) in densities.as_chunks::<16>().0.iter().enumerate() {
-                        mask |= f32x16::load_array_ref(simd, chunk).simd_gt(NEGLIGIBLE * total).to_bitmask() << (16 * j);
-                    }
+                    let mut mask = mask_at_least(simd, densities, least);
                     while mask != 0 {
                         let j = mask.trailing_zeros() as usize;
                         if 64 * panel + j < self.weights.len() {

@@ -7,7 +7,9 @@ use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use crate::error::{check_length, check_value, count_rows};
-use crate::linalg::{Estimate, Quantised, QuantisedScratch, centre_rows, squared_distance};
+use crate::linalg::{
+    Estimate, Quantised, QuantisedScratch, centre_rows, dot, mask_at_least, squared_distance,
+};
 use crate::runtime::{Aligned, Level};
 use crate::{Context, Result};
 
@@ -61,7 +63,7 @@ impl Words {
         let mut offsets = Aligned::zeros(quantised.stride());
         offsets.fill(f32::NEG_INFINITY);
         for (offset, word) in offsets.iter_mut().zip(centred.chunks_exact(padded)) {
-            *offset = dispatch!(level, simd => -0.5 * crate::linalg::dot(simd, word, word));
+            *offset = dispatch!(level, simd => -0.5 * dot(simd, word, word));
         }
         let mut copy = Aligned::zeros(words.len());
         copy.copy_from_slice(words);
@@ -112,11 +114,7 @@ impl Words {
         let threshold = (best.reduce_max() - 2.0 * estimate.bound).max(f32::MIN);
         let mut len = 0;
         for (panel, scores) in scores.iter().enumerate() {
-            let mut mask = 0;
-            for (i, scores) in scores.as_chunks::<16>().0.iter().enumerate() {
-                mask |= f32x16::load_array_ref(simd, scores).simd_ge(threshold).to_bitmask()
-                    << (16 * i);
-            }
+            let mut mask = mask_at_least(simd, scores, threshold);
             // Writing a few at a time, wanted or not, spares a branch that cannot be predicted.
             let mut end = len;
             len += mask.count_ones() as usize;

@@ -7,7 +7,7 @@
 use fearless_simd::{f32x16, i16x32, i32x16, prelude::*};
 
 use super::block::Block;
-use crate::linalg::{load, panel_width};
+use crate::linalg::{ROUNDING_SHIFT, largest_size, load, pack_pair, panel_width, rounded_bits};
 use crate::runtime::{Aligned, Real};
 
 const WIDTH: usize = panel_width::<f32>();
@@ -16,9 +16,6 @@ const LEVELS: f32 = 8191.0;
 /// The most that the integers of one image's entries in a chunk may add up to, in size. Together
 /// with `LEVELS`, and half a step of rounding for each, it keeps sums within 31 bits.
 const BUDGET: f32 = 250_000.0;
-
-/// Adding this rounds to an integer, which is then the low bits in two's complement.
-const SHIFT: f32 = 12_582_912.0;
 
 /// The entries of a [`Block`], with a step for each (chunk, row).
 #[derive(Debug, Default)]
@@ -41,13 +38,11 @@ impl RoundedEntries {
                 sizes += f32x16::load_array_ref(simd, chunk).abs();
             }
             let total = sizes.reduce_sum() + tail.iter().map(|x| x.abs()).sum::<f32>();
-            let largest =
-                f32::from_bits(values.iter().fold(0, |most, x| most.max(x.abs().to_bits())));
+            let largest = largest_size(values);
             let step = (total / BUDGET).max(largest / 32_000.0).max(f32::MIN_POSITIVE);
             let (inverse, pairs) = (step.recip(), &mut self.pairs[run[0]..run[1]]);
             for (pair, [low, high]) in pairs.iter_mut().zip(values.as_chunks().0) {
-                let bits = |x: &f32| (x * inverse + SHIFT).to_bits();
-                *pair = (bits(low) & 0xffff | bits(high) << 16) as i32;
+                *pair = pack_pair(rounded_bits(low * inverse), rounded_bits(high * inverse));
             }
             self.steps.push(step);
         }
@@ -78,10 +73,9 @@ impl RoundedPanel {
         let lines = self.lines.scratch(panel.len() / 2).as_chunks_mut::<WIDTH>().0;
         for (out, pair) in lines.iter_mut().zip(panel.as_chunks::<{ 2 * WIDTH }>().0) {
             for (i, (out, scale)) in out.chunks_exact_mut(16).zip(scales).enumerate() {
-                let low = load(simd, pair, 16 * i).mul_add(scale, SHIFT).bitcast::<i32x16<S>>();
-                let high =
-                    load(simd, pair, WIDTH + 16 * i).mul_add(scale, SHIFT).bitcast::<i32x16<S>>();
-                (low & 0xffff | high << 16).store_slice(out);
+                let low = load(simd, pair, 16 * i).mul_add(scale, ROUNDING_SHIFT);
+                let high = load(simd, pair, WIDTH + 16 * i).mul_add(scale, ROUNDING_SHIFT);
+                pack_pair::<i32x16<S>>(low.bitcast(), high.bitcast()).store_slice(out);
             }
         }
     }

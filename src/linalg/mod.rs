@@ -1,10 +1,14 @@
 //! Dense products and vector operations.
 
+mod integers;
 mod product;
 mod quantised;
 mod vector;
 
+pub(crate) use integers::{ROUNDING_SHIFT, pack_pair, rounded_bits};
 pub(crate) use product::{Accumulate, Arithmetic, panel_product};
 pub use product::{Packed, panel_width};
 pub(crate) use quantised::{Estimate, Quantised, Scratch as QuantisedScratch};
-pub(crate) use vector::{add_scaled, centre_rows, dot, load, squared_distance, subtract};
+pub(crate) use vector::{
+    add_scaled, centre_rows, dot, largest_size, load, mask_at_least, squared_distance, subtract,
+};

@@ -5,7 +5,7 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::{Arithmetic, Packed, dot};
+use super::{Arithmetic, Packed, ROUNDING_SHIFT, dot, largest_size, pack_pair, rounded_bits};
 use crate::runtime::{Aligned, Level};
 
 #[cfg(target_arch = "x86_64")]
@@ -73,10 +73,8 @@ fn round<S: Simd>(
     rests: &mut [f32],
     lanes: &mut [f32],
 ) -> Rounding {
-    // Adding this rounds to an integer, which is then the low bits in two's complement.
-    const SHIFT: f32 = 12_582_912.0;
     let inverse = step.recip();
-    let bits = |x: f32| (x * inverse + SHIFT).to_bits().wrapping_add(offset as u32);
+    let bits = |x: f32| rounded_bits(x * inverse).wrapping_add(offset);
     if uses_bytes(simd.level()) {
         for (lane, x) in lanes.iter_mut().zip(x.as_chunks::<4>().0) {
             *lane = f32::from_le_bytes([
@@ -88,11 +86,11 @@ fn round<S: Simd>(
         }
     } else {
         for (lane, x) in lanes.iter_mut().zip(x.as_chunks::<2>().0) {
-            *lane = f32::from_bits(bits(x[0]) & 0xffff | bits(x[1]) << 16);
+            *lane = f32::from_bits(pack_pair(bits(x[0]), bits(x[1])) as u32);
         }
     }
     for (rest, x) in rests.iter_mut().zip(x) {
-        *rest = x - (x * inverse + SHIFT - SHIFT) * step;
+        *rest = x - (x * inverse + ROUNDING_SHIFT - ROUNDING_SHIFT) * step;
     }
     Rounding { step, norm: dot(simd, x, x).sqrt(), error: dot(simd, rests, rests).sqrt() }
 }
@@ -100,8 +98,7 @@ fn round<S: Simd>(
 /// The step at which the largest of `x` is `levels` steps.
 #[inline(always)]
 fn step_for(x: &[f32], levels: f32) -> f32 {
-    let largest = x.iter().fold(0, |largest, x| largest.max(x.abs().to_bits()));
-    (f32::from_bits(largest) / levels).max(f32::MIN_POSITIVE)
+    (largest_size(x) / levels).max(f32::MIN_POSITIVE)
 }
 
 /// A right-hand side whose columns are given vectors.

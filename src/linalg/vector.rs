@@ -10,6 +10,22 @@ pub(crate) fn load<S: Simd>(simd: S, values: &[f32], start: usize) -> f32x16<S> 
     f32x16::from_slice(simd, &values[start..start + 16])
 }
 
+/// The largest absolute value. Sizes are ordered as their bits, whose maximum vectorises.
+#[inline(always)]
+pub(crate) fn largest_size(values: &[f32]) -> f32 {
+    f32::from_bits(values.iter().fold(0, |largest, x| largest.max(x.abs().to_bits())))
+}
+
+/// A mask whose bit i says whether `values[i] >= threshold`.
+#[inline(always)]
+pub(crate) fn mask_at_least<S: Simd>(simd: S, values: &[f32; 64], threshold: f32) -> u64 {
+    let mut mask = 0;
+    for (i, chunk) in values.as_chunks::<16>().0.iter().enumerate() {
+        mask |= f32x16::load_array_ref(simd, chunk).simd_ge(threshold).to_bitmask() << (16 * i);
+    }
+    mask
+}
+
 /// `target += factor * source`.
 #[inline(always)]
 pub(crate) fn add_scaled<S: Simd, T: Real>(simd: S, target: &mut [T], factor: T, source: &[T]) {
@@ -27,7 +43,7 @@ pub(crate) fn add_scaled<S: Simd, T: Real>(simd: S, target: &mut [T], factor: T,
 /// `target -= source`, as far as `target` goes.
 #[inline(always)]
 pub(crate) fn subtract<T: Real>(target: &mut [T], source: &[T]) {
-    target.iter_mut().zip(source).for_each(|(target, &source)| *target = *target - source);
+    target.iter_mut().zip(source).for_each(|(target, &source)| *target -= source);
 }
 
 /// Writes each of `rows` less `centre` to `out`, whose rows are `stride` apart.
