@@ -2,6 +2,8 @@
 
 use fearless_simd::{f32x16, prelude::*};
 
+use super::ring::Ring;
+
 /// Rows are padded to a multiple of this many values, so that loops need no tail.
 pub(super) const PADDING: usize = 32;
 
@@ -37,20 +39,6 @@ pub(super) fn repeat_borders<const DEPTH: usize>(row: &mut [f32], margin: usize,
     pixels[margin + width..][..margin].fill(last);
 }
 
-/// Sets `starts` to the rows within `radius` of `y`, held in a ring of `slots` rows.
-#[inline(always)]
-pub(super) fn rows_around(
-    y: usize,
-    radius: usize,
-    (height, slots, stride): (usize, usize, usize),
-    starts: &mut Vec<usize>,
-) {
-    starts.clear();
-    let rows = (y..=y + 2 * radius).map(|row| row.saturating_sub(radius).min(height - 1));
-    // Slots are a power of two.
-    starts.extend(rows.map(|row| (row & (slots - 1)) * stride));
-}
-
 /// A Gaussian blur of `plane`, in rows of the returned stride with one more pixel on each side.
 #[inline(always)]
 pub(super) fn blur<S: Simd>(simd: S, plane: &[f32], width: usize, sigma: f32) -> (Vec<f32>, usize) {
@@ -60,19 +48,20 @@ pub(super) fn blur<S: Simd>(simd: S, plane: &[f32], width: usize, sigma: f32) ->
     let total: f32 = (0..=2 * radius).map(weight).sum();
     let taps: Vec<f32> = (0..=2 * radius).map(|k| weight(k) / total).collect();
 
-    let (stride, slots) = (padded + 2, taps.len().next_power_of_two());
-    let (mut ring, mut row) = (vec![0.0; slots * padded], vec![0.0; padded + 2 * radius]);
-    let (mut out, mut starts) = (vec![0.0; height * stride], Vec::new());
-    let (shifts, mut ready): (Vec<usize>, _) = ((0..taps.len()).collect(), 0);
+    let stride = padded + 2;
+    let shifts: Vec<usize> = (0..taps.len()).collect();
+    let mut ring = Ring::new(taps.len(), padded);
+    let mut row = vec![0.0; padded + 2 * radius];
+    let mut starts = Vec::new();
+    let mut out = vec![0.0; height * stride];
     for (y, out) in out.chunks_exact_mut(stride).enumerate() {
-        while ready < height.min(y + radius + 1) {
-            row[radius..radius + width].copy_from_slice(&plane[ready * width..][..width]);
+        while ring.pushed() < height.min(y + radius + 1) {
+            row[radius..radius + width].copy_from_slice(&plane[ring.pushed() * width..][..width]);
             repeat_borders::<1>(&mut row, radius, width);
-            combine(simd, &taps, &row, &shifts, &mut ring[ready % slots * padded..][..padded]);
-            ready += 1;
+            combine(simd, &taps, &row, &shifts, ring.push());
         }
-        rows_around(y, radius, (height, slots, padded), &mut starts);
-        combine(simd, &taps, &ring, &starts, &mut out[1..=padded]);
+        let rows = ring.rows_around(y, radius, height, &mut starts);
+        combine(simd, &taps, rows, &starts, &mut out[1..=padded]);
         // Extrapolating makes the central difference at the border a one-sided one.
         out[0] = 2.0 * out[1] - out[2];
         out[width + 1] = 2.0 * out[width] - out[width - 1];

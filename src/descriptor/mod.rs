@@ -3,6 +3,7 @@
 mod filter;
 mod hog;
 mod image;
+mod ring;
 mod sift;
 
 use rayon::prelude::*;

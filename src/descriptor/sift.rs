@@ -7,7 +7,8 @@
 
 use fearless_simd::{dispatch, f32x8, f32x16, prelude::*};
 
-use super::filter::{PADDING, blur, combine, octants, repeat_borders, rows_around};
+use super::filter::{PADDING, blur, combine, octants, repeat_borders};
+use super::ring::Ring;
 use super::{Descriptor, Grid, Image, LineSink};
 use crate::Result;
 use crate::error::check_value;
@@ -127,33 +128,6 @@ fn window(size: usize) -> [[f32; 16]; 8] {
     std::array::from_fn(|i| std::array::from_fn(|lane| means[i / 2] * means[i % 2 * 2 + lane / 8]))
 }
 
-/// Rows of equal length, of which only the latest are kept.
-struct Ring {
-    values: Aligned<f32>,
-    slots: usize,
-    stride: usize,
-    /// Rows written so far.
-    ready: usize,
-}
-
-impl Ring {
-    fn new(rows: usize, stride: usize) -> Self {
-        let slots = rows.next_power_of_two();
-        Self { values: Aligned::zeros(slots * stride), slots, stride, ready: 0 }
-    }
-
-    #[inline(always)]
-    fn push(&mut self) -> &mut [f32] {
-        self.ready += 1;
-        &mut self.values[((self.ready - 1) & (self.slots - 1)) * self.stride..][..self.stride]
-    }
-
-    #[inline(always)]
-    fn pixels(&self, row: usize) -> &[[f32; 8]] {
-        self.values[(row & (self.slots - 1)) * self.stride..][..self.stride].as_chunks().0
-    }
-}
-
 /// The orientation histograms of one channel, at every `pitch` pixels, made as they are asked for.
 struct Bins {
     blurred: (Vec<f32>, usize),
@@ -202,7 +176,7 @@ impl Bins {
     #[inline(always)]
     fn push_orientations<S: Simd>(&mut self, simd: S) {
         let (y, height, (blurred, stride)) =
-            (self.orientations.ready, self.height(), &self.blurred);
+            (self.orientations.pushed(), self.height(), &self.blurred);
         let (above, below) = (y.saturating_sub(1), (y + 1).min(height - 1));
         let centres = f32x8::from_fn(simd, |bin| bin as f32);
         for (index, out) in self.orientations.push().as_chunks_mut::<128>().0.iter_mut().enumerate()
@@ -226,14 +200,13 @@ impl Bins {
 
     #[inline(always)]
     fn push_bins<S: Simd>(&mut self, simd: S) {
-        let (y, radius, height) = (self.bins.ready * self.pitch, self.size - 1, self.height());
-        while self.orientations.ready < height.min(y + radius + 1) {
+        let (y, radius, height) = (self.bins.pushed() * self.pitch, self.size - 1, self.height());
+        while self.orientations.pushed() < height.min(y + radius + 1) {
             self.push_orientations(simd);
         }
-        let Ring { values, slots, stride, .. } = &self.orientations;
-        rows_around(y, radius, (height, *slots, *stride), &mut self.starts);
-        let sums = &mut self.column_sums[8 * radius..][..stride - PADDING];
-        combine(simd, &self.taps, values, &self.starts, sums);
+        let rows = self.orientations.rows_around(y, radius, height, &mut self.starts);
+        let sums = &mut self.column_sums[8 * radius..][..self.orientations.stride() - PADDING];
+        combine(simd, &self.taps, rows, &self.starts, sums);
         repeat_borders::<8>(&mut self.column_sums, radius, self.width);
 
         let out = self.bins.push();
@@ -255,10 +228,10 @@ impl Bins {
     /// The four rows of bins of the descriptors whose top is `y`, which must not decrease.
     #[inline(always)]
     fn rows<S: Simd>(&mut self, simd: S, y: usize) -> [&[[f32; 8]]; 4] {
-        while self.bins.ready * self.pitch <= y + 3 * self.size {
+        while self.bins.pushed() * self.pitch <= y + 3 * self.size {
             self.push_bins(simd);
         }
-        [0, 1, 2, 3].map(|bin| self.bins.pixels((y + bin * self.size) / self.pitch))
+        [0, 1, 2, 3].map(|bin| self.bins.row((y + bin * self.size) / self.pitch).as_chunks().0)
     }
 }
 
