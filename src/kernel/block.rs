@@ -5,47 +5,11 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::Expansion;
+use super::chunking::{Chunking, Place, Storage};
 use super::rounded::RoundedEntries;
 use crate::linalg::{panel_width, subtract};
 use crate::matrix::{Entries, Features, Origin};
 use crate::runtime::Real;
-
-/// How a range of words is cut. Within a chunk, a value's slot is `word * regions + region`.
-#[derive(Clone, Debug)]
-pub(super) struct Chunking {
-    pub words: Range<usize>,
-    /// A chunk has `2^shift` words.
-    pub shift: u32,
-    pub regions: usize,
-    pub storage: Storage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Storage {
-    Sparse,
-    /// Zeros too, and no places.
-    Dense,
-    /// Sparse, and also as integers.
-    Rounded,
-}
-
-impl Chunking {
-    pub fn chunks(&self) -> usize {
-        self.words.len().div_ceil(1 << self.shift)
-    }
-
-    /// The slots of `chunk`; the last may be short.
-    pub fn slots(&self, chunk: usize) -> usize {
-        (self.words.len() - (chunk << self.shift)).min(1 << self.shift) * self.regions
-    }
-}
-
-/// Where a value lies in its chunk.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Place {
-    pub slot: u16,
-    pub region: u16,
-}
 
 /// Up to a panel's width of images. Its buffers are reused from one range of words to the next.
 #[derive(Debug, Default)]
@@ -56,7 +20,7 @@ pub(super) struct Block<T> {
     starts: Vec<usize>,
     places: Vec<Place>,
     values: Vec<T>,
-    pub rounded: RoundedEntries,
+    rounded: RoundedEntries,
     /// Where the reading of each (row, region) stopped.
     bookmarks: Vec<u32>,
 }
@@ -219,7 +183,7 @@ impl<T: Real> Block<T> {
     }
 
     #[inline(always)]
-    pub fn span(&self, chunk: usize, rows: Range<usize>) -> Range<usize> {
+    fn span(&self, chunk: usize, rows: Range<usize>) -> Range<usize> {
         self.starts[chunk * self.rows + rows.start]..self.starts[chunk * self.rows + rows.end]
     }
 
@@ -234,6 +198,12 @@ impl<T: Real> Block<T> {
     #[inline(always)]
     pub fn places(&self, chunk: usize, rows: Range<usize>) -> &[Place] {
         &self.places[self.span(chunk, rows)]
+    }
+
+    /// The packed pairs that `row` has in `chunk`, and their step, in a rounded block.
+    #[inline(always)]
+    pub fn rounded(&self, chunk: usize, row: usize) -> (&[i32], f32) {
+        self.rounded.run(chunk * self.rows + row, self.span(chunk, row..row + 1))
     }
 
     /// Writes `chunk` as a panel: a line for each slot and component, a column for each image.

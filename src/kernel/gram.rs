@@ -9,7 +9,8 @@ use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use super::additive::{Product, Term, with_term};
-use super::block::{Block, Chunking};
+use super::block::Block;
+use super::chunking::Chunking;
 use super::panel::{Panel, Panels};
 use super::plan::{Precision, plan};
 use super::{Expansion, Kernel, Relationship, ValueMap};

@@ -2,6 +2,7 @@
 
 mod additive;
 mod block;
+mod chunking;
 mod expansion;
 mod gram;
 mod intersection;

@@ -3,7 +3,8 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use super::additive::{Product, Term};
-use super::block::{Block, Chunking, Storage};
+use super::block::Block;
+use super::chunking::{Chunking, Storage};
 use super::rounded::RoundedPanel;
 use super::{Expansion, Relationship};
 use crate::linalg::{Accumulate, panel_product, panel_width};
@@ -134,7 +135,8 @@ impl<T: Real, K: Term> Panels<T, K> {
     ) {
         let (width, components) = (panel_width::<T>(), self.components);
         if let (Storage::Rounded, Some(tile)) = (cut.storage, T::as_f32(tile)) {
-            return dispatch!(self.level, simd => panel.rounded.add_tile(simd, block, chunk, tile));
+            let panel = &panel.rounded;
+            return dispatch!(self.level, simd => add_rounded(simd, panel, block, chunk, tile));
         }
         let panel = &panel.lines[..panel.len];
         if cut.storage == Storage::Dense {
@@ -202,5 +204,18 @@ impl<T: Real, K: Term> Panels<T, K> {
             }
             sum.store::<true>(out);
         }
+    }
+}
+
+#[inline(always)]
+fn add_rounded<S: Simd, T: Real>(
+    simd: S,
+    panel: &RoundedPanel,
+    block: &Block<T>,
+    chunk: usize,
+    tile: &mut [f32],
+) {
+    for (row, out) in tile.as_chunks_mut().0.iter_mut().take(block.rows).enumerate() {
+        panel.add_row(simd, block.places(chunk, row..row + 1), block.rounded(chunk, row), out);
     }
 }

@@ -1,7 +1,7 @@
 //! How a Gram product is stored and cut, so that each part stays in the right cache.
 
 use super::Relationship;
-use super::block::{Chunking, Storage};
+use super::chunking::{Chunking, Storage};
 use crate::Context;
 use crate::matrix::{Features, density};
 use crate::runtime::Real;

@@ -4,11 +4,13 @@
 //! it reads half as much, and one instruction multiplies both. The rounding errors are near 1e-3 of
 //! a term and average out, far below what a map so short is off by anyway.
 
+use std::ops::Range;
+
 use fearless_simd::{f32x16, i16x32, i32x16, prelude::*};
 
-use super::block::Block;
+use super::chunking::Place;
 use crate::linalg::{ROUNDING_SHIFT, largest_size, load, pack_pair, panel_width, rounded_bits};
-use crate::runtime::{Aligned, Real};
+use crate::runtime::Aligned;
 
 const WIDTH: usize = panel_width::<f32>();
 /// The largest integer in a panel.
@@ -17,7 +19,7 @@ const LEVELS: f32 = 8191.0;
 /// with `LEVELS`, and half a step of rounding for each, it keeps sums within 31 bits.
 const BUDGET: f32 = 250_000.0;
 
-/// The entries of a [`Block`], with a step for each (chunk, row).
+/// The entries of a block, with a step for each (chunk, row).
 #[derive(Debug, Default)]
 pub(super) struct RoundedEntries {
     pairs: Vec<i32>,
@@ -46,6 +48,12 @@ impl RoundedEntries {
             }
             self.steps.push(step);
         }
+    }
+
+    /// The pairs and the step of run number `index`, whose entries are `span`.
+    #[inline(always)]
+    pub fn run(&self, index: usize, span: Range<usize>) -> (&[i32], f32) {
+        (&self.pairs[span], self.steps[index])
     }
 }
 
@@ -80,34 +88,27 @@ impl RoundedPanel {
         }
     }
 
-    /// Adds the products of `block` with this panel, within `chunk`, to `tile`.
+    /// Adds to `out` the products of this panel with one image, which has `pairs` at `places`.
     #[inline(always)]
-    pub fn add_tile<S: Simd, T: Real>(
+    pub fn add_row<S: Simd>(
         &self,
         simd: S,
-        block: &Block<T>,
-        chunk: usize,
-        tile: &mut [f32],
+        places: &[Place],
+        (pairs, step): (&[i32], f32),
+        out: &mut [f32; WIDTH],
     ) {
-        let (lines, entries) = (self.lines.as_chunks::<WIDTH>().0, &block.rounded);
-        for (row, out) in tile.as_chunks_mut::<WIDTH>().0.iter_mut().take(block.rows).enumerate() {
-            let mut sums = [i32x16::splat(simd, 0); WIDTH / 16];
-            let pairs = &entries.pairs[block.span(chunk, row..row + 1)];
-            for (place, &pair) in block.places(chunk, row..row + 1).iter().zip(pairs) {
-                let pair = i32x16::splat(simd, pair).bitcast::<i16x32<S>>();
-                for (sum, others) in sums.iter_mut().zip(lines[place.slot as usize].as_chunks().0) {
-                    *sum += i32x16::load_array_ref(simd, others)
-                        .bitcast::<i16x32<S>>()
-                        .pairwise_dot_product(pair);
-                }
+        let lines = self.lines.as_chunks::<WIDTH>().0;
+        let mut sums = [i32x16::splat(simd, 0); WIDTH / 16];
+        for (place, &pair) in places.iter().zip(pairs) {
+            let pair = i32x16::splat(simd, pair).bitcast::<i16x32<S>>();
+            for (sum, others) in sums.iter_mut().zip(lines[place.slot as usize].as_chunks().0) {
+                let others = i32x16::load_array_ref(simd, others).bitcast::<i16x32<S>>();
+                *sum += others.pairwise_dot_product(pair);
             }
-            let step = entries.steps[chunk * block.rows + row];
-            for (i, sum) in sums.into_iter().enumerate() {
-                let product = sum.to_float::<f32x16<S>>() * load(simd, &self.steps, 16 * i);
-                product
-                    .mul_add(step, load(simd, out, 16 * i))
-                    .store_slice(&mut out[16 * i..][..16]);
-            }
+        }
+        for (i, sum) in sums.into_iter().enumerate() {
+            let product = sum.to_float::<f32x16<S>>() * load(simd, &self.steps, 16 * i);
+            product.mul_add(step, load(simd, out, 16 * i)).store_slice(&mut out[16 * i..][..16]);
         }
     }
 }

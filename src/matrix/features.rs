@@ -4,43 +4,14 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::Origin;
+use super::values::{convert_all, with_values};
+use super::{Entries, Origin, Values};
 use crate::error::{check_length, check_value};
 use crate::runtime::Real;
 use crate::{Error, Result};
 
 /// The most regions that an image may have. R is then 128 MB.
 pub const MAX_REGIONS: usize = 4096;
-
-/// Stored numbers. They are converted as they are read, so neither precision is ever copied whole.
-#[derive(Clone, Copy, Debug)]
-pub enum Values<'a> {
-    F32(&'a [f32]),
-    F64(&'a [f64]),
-}
-
-impl<'a> From<&'a [f32]> for Values<'a> {
-    fn from(values: &'a [f32]) -> Self {
-        Self::F32(values)
-    }
-}
-
-impl<'a> From<&'a [f64]> for Values<'a> {
-    fn from(values: &'a [f64]) -> Self {
-        Self::F64(values)
-    }
-}
-
-/// Evaluates `$body` with `$slice` bound to the numbers of either precision.
-macro_rules! with_values {
-    ($values:expr, $slice:ident => $body:expr) => {
-        match $values {
-            Values::F32($slice) => $body,
-            Values::F64($slice) => $body,
-        }
-    };
-}
-pub(super) use with_values;
 
 /// `rows` images of `regions` regions of `words` values, with region-major columns.
 #[derive(Clone, Copy, Debug)]
@@ -51,68 +22,6 @@ pub struct Features<'a> {
     rows: usize,
     regions: usize,
     words: usize,
-}
-
-/// A reusable list of (column, value) pairs.
-#[derive(Debug, Default)]
-pub struct Entries<T> {
-    columns: Vec<u32>,
-    values: Vec<T>,
-    len: usize,
-}
-
-impl<T: Real> Entries<T> {
-    #[inline(always)]
-    pub fn columns(&self) -> &[u32] {
-        &self.columns[..self.len]
-    }
-
-    #[inline(always)]
-    pub fn values(&self) -> &[T] {
-        &self.values[..self.len]
-    }
-
-    /// Makes the list `len` long, and returns it for writing.
-    #[inline(always)]
-    pub(super) fn resized(&mut self, len: usize) -> (&mut [u32], &mut [T]) {
-        if self.values.len() < len {
-            self.columns.resize(len, 0);
-            self.values.resize(len, T::ZERO);
-        }
-        self.len = len;
-        (&mut self.columns[..len], &mut self.values[..len])
-    }
-
-    /// Keeps the non-zeros of `dense`, whose first column is `first`.
-    #[inline(always)]
-    fn compress<S: Simd>(&mut self, simd: S, dense: Values, first: usize) {
-        self.resized(with_values!(dense, x => x.len()));
-        let (mut read, mut kept) = (0, 0);
-        if let (Values::F32(x), Some(values)) = (dense, T::as_f32(&mut self.values)) {
-            let lanes = S::f32s::LEN;
-            let mut columns = S::u32s::from_fn(simd, |lane| (first + lane) as u32);
-            for chunk in x.chunks_exact(lanes) {
-                let chunk = S::f32s::from_slice(simd, chunk);
-                let keep = chunk.simd_ne(0.0);
-                chunk.compress(keep).store_slice(&mut values[kept..kept + lanes]);
-                columns.compress(keep).store_slice(&mut self.columns[kept..kept + lanes]);
-                kept += keep.to_bitmask().count_ones() as usize;
-                columns += lanes as u32;
-                read += lanes;
-            }
-        }
-        with_values!(dense, x => for (offset, &value) in x.iter().enumerate().skip(read) {
-            self.columns[kept] = (first + offset) as u32;
-            self.values[kept] = convert(value);
-            kept += usize::from(value != 0.0);
-        });
-        self.len = kept;
-    }
-}
-
-#[inline(always)]
-fn convert<From: Real, To: Real>(value: From) -> To {
-    To::of(value.into())
 }
 
 impl<'a> Features<'a> {
@@ -207,7 +116,7 @@ impl<'a> Features<'a> {
 
     /// Where `columns` of `row` lie among the stored values, and their numbers if compressed.
     #[inline(always)]
-    pub(super) fn locate(
+    fn locate(
         &self,
         row: usize,
         columns: &Range<usize>,
@@ -236,24 +145,19 @@ impl<'a> Features<'a> {
         origin: Option<&Origin>,
         out: &mut Entries<T>,
     ) {
-        if let Some(origin) = origin {
-            return origin.read(self, row, columns, bookmark, out);
-        }
         let (span, stored) = self.locate(row, &columns, bookmark);
+        if let Some(origin) = origin {
+            return with_values!(self.values, x => origin.read(columns, stored, &x[span], out));
+        }
         let Some(stored) = stored else {
-            return out.compress(
-                simd,
-                with_values!(self.values, x => x[span].into()),
-                columns.start,
-            );
+            let dense = with_values!(self.values, x => x[span].into());
+            return out.compress(simd, dense, columns.start);
         };
         let (out_columns, out_values) = out.resized(stored.len());
         for (target, &column) in out_columns.iter_mut().zip(stored) {
             *target = column as u32;
         }
-        with_values!(self.values, x => for (target, &value) in out_values.iter_mut().zip(&x[span]) {
-            *target = convert(value);
-        });
+        with_values!(self.values, x => convert_all(&x[span], out_values));
     }
 
     /// Writes `columns` of `row` to the start of `out`, which must hold zeros.
@@ -269,13 +173,11 @@ impl<'a> Features<'a> {
     ) {
         if self.pattern.is_none() && origin.is_none() {
             let span = self.span(row..row + 1);
-            return with_values!(self.values, x => for (out, &value) in out.iter_mut().zip(&x[span][columns]) {
-                *out = convert(value);
-            });
+            return with_values!(self.values, x => convert_all(&x[span][columns], out));
         }
         self.next_nonzeros(simd, (row, &mut 0), columns.clone(), origin, scratch);
-        if scratch.len == columns.len() {
-            return out[..scratch.len].copy_from_slice(scratch.values());
+        if scratch.values().len() == columns.len() {
+            return out[..columns.len()].copy_from_slice(scratch.values());
         }
         for (&column, &value) in scratch.columns().iter().zip(scratch.values()) {
             out[column as usize - columns.start] = value;

@@ -1,10 +1,14 @@
 //! Borrowed region features, dense or sparse, and passes over their values.
 
+mod entries;
 mod features;
 mod origin;
 mod summary;
+mod values;
 
-pub use features::{Entries, Features, MAX_REGIONS, Values};
+pub use entries::Entries;
+pub use features::{Features, MAX_REGIONS};
 pub use origin::Origin;
 pub(crate) use summary::density;
 pub use summary::{Summary, summarise, value_histogram};
+pub use values::Values;

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::features::with_values;
-use super::{Entries, Features, Values};
+use super::Entries;
 use crate::runtime::Real;
 
 /// A point, with a value for each column. Reading keeps the columns in which it is not zero, even
@@ -37,25 +36,24 @@ impl Origin {
         &self.columns[rank(columns.start)..rank(columns.end)]
     }
 
-    /// Replaces `out` by the entries of `row` in `columns` at which it or the origin is not zero.
+    /// Replaces `out` by the entries in `columns` at which an image or the origin is not zero.
+    /// The image has `values` at the columns `stored`, or at all of `columns` if it is dense.
     #[inline(always)]
-    pub(super) fn read<T: Real>(
+    pub(super) fn read<V: Real, T: Real>(
         &self,
-        x: &Features,
-        row: usize,
         columns: Range<usize>,
-        bookmark: &mut u32,
+        stored: Option<&[i32]>,
+        values: &[V],
         out: &mut Entries<T>,
     ) {
         let marked = self.columns_within(&columns);
-        let (span, stored) = x.locate(row, &columns, bookmark);
-        with_values!(x.values, values => match stored {
+        match stored {
             Some(stored) => {
-                self.merge(stored.iter().map(|&column| column as u32), &values[span], marked, out)
+                self.merge(stored.iter().map(|&column| column as u32), values, marked, out)
             }
-            None if 2 * marked.len() >= columns.len() => self.read_all(columns, &values[span], out),
-            None => self.merge(columns.start as u32..columns.end as u32, &values[span], marked, out),
-        })
+            None if 2 * marked.len() >= columns.len() => self.read_all(columns, values, out),
+            None => self.merge(columns.start as u32..columns.end as u32, values, marked, out),
+        }
     }
 
     #[inline(always)]

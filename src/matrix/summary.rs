@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
 
-use super::features::with_values;
+use super::values::with_values;
 use super::{Entries, Features, Values};
 use crate::error::{check_length, check_value};
 use crate::runtime::{Real, Vector};
