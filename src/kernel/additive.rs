@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::Expansion;
+use super::Preparation;
 use crate::Result;
 use crate::error::check_value;
 use crate::runtime::{Real, Vector, exp, exp_m1};
@@ -35,7 +35,7 @@ impl Kernel {
     }
 }
 
-impl<T: Real> Expansion<T> for Kernel {
+impl<T: Real> Preparation<T> for Kernel {
     fn components(&self) -> usize {
         1
     }

@@ -1,10 +1,10 @@
-//! A few images, expanded and regrouped by chunks of words, as the Gram product reads them.
+//! A few images, prepared and regrouped by chunks of words, as the Gram product reads them.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::Expansion;
+use super::Preparation;
 use super::chunking::{Chunking, Place, Storage};
 use super::rounded::RoundedEntries;
 use crate::linalg::{panel_width, subtract};
@@ -46,7 +46,7 @@ impl<T: Real> Block<T> {
         &mut self,
         simd: S,
         (x, index): (&Features, usize),
-        (map, at_origin): (&impl Expansion<T>, &[T]),
+        (map, at_origin): (&impl Preparation<T>, &[T]),
         cut: &Chunking,
         scratch: &mut Scratch<T>,
     ) {
@@ -207,7 +207,7 @@ impl<T: Real> Block<T> {
     }
 
     /// Writes `chunk` as a panel: a line for each slot and component, a column for each image.
-    /// `blank` is what the expansion makes of zero.
+    /// `blank` is what the preparation makes of zero.
     #[inline(always)]
     pub fn unpack(&self, chunk: usize, cut: &Chunking, blank: T, panel: &mut [T]) {
         let (width, components) = (panel_width::<T>(), self.components);

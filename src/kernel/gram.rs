@@ -13,7 +13,7 @@ use super::block::Block;
 use super::chunking::Chunking;
 use super::panel::{Panel, Panels};
 use super::plan::{Precision, plan};
-use super::{Expansion, Kernel, Relationship, ValueMap};
+use super::{Kernel, Preparation, Relationship, ValueMap};
 use crate::error::check_length;
 use crate::linalg::panel_width;
 use crate::matrix::Features;
@@ -49,7 +49,7 @@ pub fn expanded_gram(
 
 fn pack<T: Real>(
     ctx: &Context,
-    (x, map): (&Features, &impl Expansion<T>),
+    (x, map): (&Features, &impl Preparation<T>),
     cut: &Chunking,
     blocks: &mut Vec<Block<T>>,
 ) -> Result<()> {
@@ -64,12 +64,12 @@ fn pack<T: Real>(
     })
 }
 
-fn gram<T: Real, K: Term, E: Expansion<T>>(
+fn gram<T: Real, K: Term, P: Preparation<T>>(
     ctx: &Context,
     (term, precision): (K, Precision),
     r: &Relationship,
-    left: (&Features, &E),
-    right: Option<(&Features, &E)>,
+    left: (&Features, &P),
+    right: Option<(&Features, &P)>,
     out: &mut [T],
 ) -> Result<()> {
     let ((x, map), (y, _)) = (left, right.unwrap_or(left));

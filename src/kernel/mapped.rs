@@ -3,7 +3,7 @@
 use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
 
-use super::{Expansion, Reader, Relationship, ValueMap};
+use super::{Preparation, Reader, Relationship, ValueMap};
 use crate::error::check_length;
 use crate::linalg::{add_scaled, dot};
 use crate::matrix::Features;

@@ -6,7 +6,7 @@ use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
 
 use super::additive::{Term, with_term};
-use super::{Expansion, Kernel};
+use super::{Kernel, Preparation};
 use crate::error::{check_length, check_value};
 use crate::matrix::{Entries, Features};
 use crate::runtime::{Aligned, Real, Vector};

@@ -6,7 +6,7 @@ use super::additive::{Product, Term};
 use super::block::Block;
 use super::chunking::{Chunking, Storage};
 use super::rounded::RoundedPanel;
-use super::{Expansion, Relationship};
+use super::{Preparation, Relationship};
 use crate::linalg::{Accumulate, panel_product, panel_width};
 use crate::runtime::{Aligned, Level, Real, Vector};
 
@@ -66,7 +66,7 @@ pub(super) struct Panels<T, K> {
 }
 
 impl<T: Real, K: Term> Panels<T, K> {
-    pub fn new(level: Level, term: K, r: &Relationship, map: &impl Expansion<T>) -> Self {
+    pub fn new(level: Level, term: K, r: &Relationship, map: &impl Preparation<T>) -> Self {
         let transposed = r.transposed();
         let column = |q| transposed.row(q).iter().map(|&(p, w)| (p as u32, T::of(w))).collect();
         let mut blank = vec![T::ZERO; map.components()];

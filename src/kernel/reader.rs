@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::{Expansion, ValueMap};
+use super::{Preparation, ValueMap};
 use crate::matrix::{Entries, Features};
 
 /// Buffers for reading images, one after another.

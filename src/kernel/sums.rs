@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
 
-use super::{Expansion, Reader, ValueMap};
+use super::{Preparation, Reader, ValueMap};
 use crate::error::{check_length, check_value, count_rows};
 use crate::matrix::Features;
 use crate::{Context, Result};

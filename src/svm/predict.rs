@@ -7,7 +7,7 @@ use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use crate::error::{check_length, count_rows};
-use crate::kernel::{Expansion, Reader, ValueMap};
+use crate::kernel::{Preparation, Reader, ValueMap};
 use crate::linalg::load;
 use crate::matrix::Features;
 use crate::runtime::Aligned;

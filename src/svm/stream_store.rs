@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Store;
 use crate::error::{check_length, check_value};
-use crate::kernel::{Expansion, Relationship, ValueMap};
+use crate::kernel::{Preparation, Relationship, ValueMap};
 use crate::matrix::{Entries, Features};
 use crate::runtime::{Aligned, Level};
 use crate::{Context, Result};

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::predict::CACHED_WEIGHTS;
 use crate::error::{check_length, count_rows};
-use crate::kernel::{Expansion, Reader, ValueMap};
+use crate::kernel::{Preparation, Reader, ValueMap};
 use crate::linalg::add_scaled;
 use crate::matrix::{Features, density};
 use crate::runtime::{Aligned, Real};

@@ -1,33 +1,16 @@
-//! Expansions k(x, z) ~ sum_s u_s(x) v_s(z), which turn an additive kernel into a product.
+//! Value maps: the two sides, u and v, of an expansion k(x, z) ~ sum_s u_s(x) v_s(z), which turns
+//! an additive kernel into a product.
 
 use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::{Kernel, Table};
+use super::{Kernel, Preparation, Table};
 use crate::Result;
 use crate::error::check_length;
 use crate::linalg::subtract;
 use crate::matrix::{Entries, Features, Origin};
 use crate::runtime::Level;
-
-/// A function from one value to a few numbers.
-pub trait Expansion<T>: Sync {
-    fn components(&self) -> usize;
-
-    /// Writes the components of each value in turn.
-    fn apply<S: Simd>(&self, simd: S, values: &[T], out: &mut [T]);
-
-    /// The point from which features are read, if any.
-    fn origin(&self) -> Option<&Origin> {
-        None
-    }
-
-    /// What is then left to subtract from the components of `words`, by (word, region, component).
-    fn at_origin(&self, _x: &Features, _words: &Range<usize>) -> Vec<T> {
-        Vec::new()
-    }
-}
 
 /// A function that maps zero to zero, so that sparsity survives.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,7 +37,7 @@ impl From<Function> for ValueMap {
     }
 }
 
-impl Expansion<f32> for ValueMap {
+impl Preparation<f32> for ValueMap {
     fn components(&self) -> usize {
         if let Function::Table(table) = &self.function { table.components() } else { 1 }
     }
