@@ -16,6 +16,35 @@ use crate::{Context, Result};
 const BLOCK: usize = 96;
 const POINTS_PER_TASK: usize = 24;
 
+/// A non-zero of a code: its point within the task, its atom and its value.
+type Entry = (usize, usize, f32);
+
+/// The rows of A and B of one block of atoms.
+struct Band<'a> {
+    block: usize,
+    count: usize,
+    dimension: usize,
+    a: &'a mut [f32],
+    b: &'a mut [f32],
+}
+
+impl Band<'_> {
+    /// Adds this band's share of the codes of `points`, times `weight`.
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, entries: &[Entry], points: &[f32], weight: f32) {
+        let Self { block, count, dimension: d, .. } = *self;
+        for code in entries.chunk_by(|x, y| x.0 == y.0) {
+            for &(i, atom, value) in code.iter().filter(|entry| entry.1 / BLOCK == block) {
+                let row = atom % BLOCK;
+                let value = weight * value;
+                let a = &mut self.a[row * count..][..count];
+                code.iter().for_each(|&(_, other, x)| a[other] += value * x);
+                add_scaled(simd, &mut self.b[row * d..][..d], value, &points[i * d..][..d]);
+            }
+        }
+    }
+}
+
 struct Surrogate {
     count: usize,
     dimension: usize,
@@ -41,16 +70,11 @@ impl Surrogate {
         let codes: Vec<_> = tasks.collect::<Result<_>>()?;
         // Each task owns some atoms' rows, and reads every code.
         let bands = self.a.par_chunks_mut(BLOCK * count).zip(self.b.par_chunks_mut(BLOCK * d));
-        bands.enumerate().for_each(|(band, (a, b))| {
-            dispatch!(ctx.level(), simd => for (entries, points) in codes.iter().zip(batch.chunks(POINTS_PER_TASK * d)) {
-                for code in entries.chunk_by(|x, y| x.0 == y.0) {
-                    for &(i, atom, value) in code.iter().filter(|entry| entry.1 / BLOCK == band) {
-                        let (row, value) = (atom % BLOCK, weight * value);
-                        code.iter().for_each(|&(_, other, x)| a[row * count + other] += value * x);
-                        add_scaled(simd, &mut b[row * d..][..d], value, &points[i * d..][..d]);
-                    }
-                }
-            })
+        bands.enumerate().for_each(|(block, (a, b))| {
+            let mut band = Band { block, count, dimension: d, a, b };
+            for (entries, points) in codes.iter().zip(batch.chunks(POINTS_PER_TASK * d)) {
+                dispatch!(ctx.level(), simd => band.add(simd, entries, points, weight));
+            }
         });
         Ok(())
     }
@@ -66,18 +90,38 @@ impl Surrogate {
             products.fill(0.0);
             let tasks = products.par_chunks_mut(12 * stride).zip(a.par_chunks(12 * count));
             tasks.for_each(|(out, a)| packed.add_product(ctx.level(), a, out));
-            dispatch!(ctx.level(), simd => for (j, atom) in atoms.chunks_exact_mut(d).enumerate() {
-                let (product, later) = products[j * stride..].split_at_mut(stride);
-                let (a, b) = (&a[j * count + first..][..len], &self.b[(first + j) * d..][..d]);
-                if a[j] > 0.0 {
-                    Self::move_atom(simd, atom, a[j], b, &mut product[..d]);
-                    // The rest of the block must see this move.
-                    for (later, &coupling) in later.chunks_exact_mut(stride).zip(&a[j + 1..]) {
-                        add_scaled(simd, &mut later[..d], coupling, &product[..d]);
-                    }
-                    packed.set_row(first + j, |t| atom[t]);
-                }
+            dispatch!(ctx.level(), simd => {
+                self.move_block(simd, first, atoms, &mut products, &mut packed)
             });
+        }
+    }
+
+    /// Moves each of `atoms`, which are numbered from `first`, and its copy in `packed`.
+    /// `products` holds their rows of A D.
+    #[inline(always)]
+    fn move_block<S: Simd>(
+        &self,
+        simd: S,
+        first: usize,
+        atoms: &mut [f32],
+        products: &mut [f32],
+        packed: &mut Packed,
+    ) {
+        let d = self.dimension;
+        let len = atoms.len() / d;
+        let stride = packed.stride();
+        for (j, atom) in atoms.chunks_exact_mut(d).enumerate() {
+            let (product, later) = products[j * stride..].split_at_mut(stride);
+            let a = &self.a[(first + j) * self.count + first..][..len];
+            let b = &self.b[(first + j) * d..][..d];
+            if a[j] > 0.0 {
+                Self::move_atom(simd, atom, a[j], b, &mut product[..d]);
+                // The rest of the block must see this move.
+                for (later, &coupling) in later.chunks_exact_mut(stride).zip(&a[j + 1..]) {
+                    add_scaled(simd, &mut later[..d], coupling, &product[..d]);
+                }
+                packed.set_row(first + j, |t| atom[t]);
+            }
         }
     }
 

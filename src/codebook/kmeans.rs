@@ -23,7 +23,6 @@ pub fn kmeans(
     (iterations, tolerance): (usize, f64),
 ) -> Result<Clustering> {
     let count = count_rows("the points", points.len(), dimension)?;
-    let point = |i: u32| &points[i as usize * dimension..][..dimension];
     let mut nearest = vec![Neighbour::default(); count];
     let mut members = vec![Vec::new(); words.len() / dimension];
     let mut error = f64::INFINITY;
@@ -42,10 +41,7 @@ pub fn kmeans(
             means.for_each_init(
                 || vec![0.0; dimension],
                 |sum, (word, members)| {
-                    sum.fill(0.0);
-                    dispatch!(ctx.level(), _ => for &i in members {
-                        sum.iter_mut().zip(point(i)).for_each(|(sum, &x)| *sum += f64::from(x));
-                    });
+                    dispatch!(ctx.level(), _ => sum_members(points, members, sum));
                     word.iter_mut()
                         .zip(sum)
                         .for_each(|(x, sum)| *x = (*sum / members.len() as f64) as f32);
@@ -61,6 +57,17 @@ pub fn kmeans(
             mean_squared_distance: error,
         })
     })
+}
+
+/// Writes the sum of the points numbered `members` to `sum`.
+#[inline(always)]
+fn sum_members(points: &[f32], members: &[u32], sum: &mut [f64]) {
+    let dimension = sum.len();
+    sum.fill(0.0);
+    for &i in members {
+        let point = &points[i as usize * dimension..][..dimension];
+        sum.iter_mut().zip(point).for_each(|(sum, &x)| *sum += f64::from(x));
+    }
 }
 
 /// Moves each word that won no point to one of the points that are worst served.

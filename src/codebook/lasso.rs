@@ -51,6 +51,13 @@ struct ActiveSet {
 }
 
 impl ActiveSet {
+    fn clear(&mut self) {
+        self.atoms.clear();
+        self.signs.clear();
+        self.values.clear();
+        self.clear_factor();
+    }
+
     fn clear_factor(&mut self) {
         self.inverse.clear();
         self.forward.clear();
@@ -184,6 +191,32 @@ impl Lasso {
             .unwrap_or(first)
     }
 
+    /// Leaves in `set` the code of the point that has these `correlations` with the atoms.
+    #[inline(always)]
+    fn solve<S: Simd>(
+        &self,
+        simd: S,
+        correlations: &[f32],
+        set: &mut ActiveSet,
+        gradient: &mut [f32],
+    ) {
+        set.clear();
+        let mut limit = None;
+        // The bound guards against cycling in rounding noise; real codes need far fewer rounds.
+        for _ in 0..10 * self.dimension + 20 {
+            let atom = self.steepest(simd, correlations, set, gradient);
+            let size = gradient[atom].abs();
+            let violated = size > *limit.get_or_insert(self.alpha + 1e-5 * size);
+            if !violated || set.atoms.contains(&atom) {
+                break;
+            }
+            set.atoms.push(atom);
+            set.signs.push(gradient[atom].signum().into());
+            set.values.push(0.0);
+            set.settle(self, correlations);
+        }
+    }
+
     /// Calls `emit(point, atom, coefficient)` for each non-zero of each point's code.
     pub(crate) fn code(
         &self,
@@ -196,24 +229,7 @@ impl Lasso {
         for (batch, points) in points.chunks(BATCH * self.dimension).enumerate() {
             let all = self.atoms.affine(self.level, points, &[], correlations);
             for (i, correlations) in all.chunks_exact(self.atoms.stride()).enumerate() {
-                set.atoms.clear();
-                set.signs.clear();
-                set.values.clear();
-                set.clear_factor();
-                let mut limit = None;
-                // The bound guards against cycling in rounding noise; real codes need far fewer rounds.
-                dispatch!(self.level, simd => for _ in 0..10 * self.dimension + 20 {
-                    let atom = self.steepest(simd, correlations, set, gradient);
-                    let size = gradient[atom].abs();
-                    let violated = size > *limit.get_or_insert(self.alpha + 1e-5 * size);
-                    if !violated || set.atoms.contains(&atom) {
-                        break;
-                    }
-                    set.atoms.push(atom);
-                    set.signs.push(gradient[atom].signum().into());
-                    set.values.push(0.0);
-                    set.settle(self, correlations);
-                });
+                dispatch!(self.level, simd => self.solve(simd, correlations, set, gradient));
                 set.atoms
                     .iter()
                     .zip(&set.values)

@@ -146,6 +146,82 @@ impl Mixture {
         }
     }
 
+    /// Adds `x` to the statistics of each component whose share of `total` is not negligible.
+    #[inline(always)]
+    fn share_point<S: Simd>(
+        &self,
+        simd: S,
+        x: &[f32],
+        densities: &[f32],
+        total: f32,
+        statistics: &mut [f32],
+    ) {
+        let least = (NEGLIGIBLE * total).next_up();
+        for (panel, densities) in densities.as_chunks::<64>().0.iter().enumerate() {
+            let mut mask = mask_at_least(simd, densities, least);
+            while mask != 0 {
+                let lane = mask.trailing_zeros() as usize;
+                let k = 64 * panel + lane;
+                if k < self.weights.len() {
+                    self.add_point(simd, x, k, densities[lane] / total, statistics);
+                }
+                mask &= mask - 1;
+            }
+        }
+    }
+
+    /// The log density of each point under each component, in rows of the slopes' stride.
+    #[inline(always)]
+    fn log_densities<'s>(&self, points: &[f32], scratch: &'s mut Scratch) -> &'s mut [f32] {
+        let d = self.dimension;
+        let powers = scratch.powers.scratch(2 * points.len());
+        for (x, powers) in points.chunks_exact(d).zip(powers.chunks_exact_mut(2 * d)) {
+            let (linear, square) = powers.split_at_mut(d);
+            let outputs = linear.iter_mut().zip(square);
+            for (((linear, square), x), centre) in outputs.zip(x).zip(&self.centre) {
+                let offset = x - centre;
+                *linear = offset;
+                *square = offset * offset;
+            }
+        }
+        self.slopes.affine(self.level, powers, &self.intercepts, &mut scratch.densities)
+    }
+
+    #[inline(always)]
+    fn accumulate_with<S: Simd>(
+        &self,
+        simd: S,
+        points: &[f32],
+        cell: impl Fn(usize) -> usize,
+        scratch: &mut Scratch,
+        statistics: &mut [f32],
+    ) -> f64 {
+        let d = self.dimension;
+        let len = self.statistics_len();
+        let stride = self.slopes.stride();
+        let used = self.weights.len().next_multiple_of(16);
+        let mut likelihood = 0.0;
+        for (batch, points) in points.chunks(BATCH * d).enumerate() {
+            let densities = self.log_densities(points, scratch);
+            let mut totals = [0.0; BATCH];
+            for (densities, total) in densities.chunks_exact_mut(stride).zip(&mut totals) {
+                let highest;
+                (*total, highest) = Self::exponentiate(simd, &mut densities[..used]);
+                likelihood += f64::from(highest);
+            }
+            let rows = densities.chunks_exact(stride).zip(points.chunks_exact(d));
+            // The totals are multiplied, so that a batch needs only one logarithm.
+            let mut product = 1.0;
+            for (i, ((densities, x), total)) in rows.zip(totals).enumerate() {
+                product *= f64::from(total);
+                let statistics = &mut statistics[cell(batch * BATCH + i) * len..][..len];
+                self.share_point(simd, x, densities, total, statistics);
+            }
+            likelihood += f64::ln(product);
+        }
+        likelihood
+    }
+
     /// Adds point i to the statistics numbered `cell(i)`. Returns the points' log likelihood.
     pub(crate) fn accumulate(
         &self,
@@ -154,50 +230,12 @@ impl Mixture {
         scratch: &mut Scratch,
         statistics: &mut [f32],
     ) -> f64 {
-        let (d, len, used) =
-            (self.dimension, self.statistics_len(), self.weights.len().next_multiple_of(16));
-        let mut likelihood = 0.0;
-        dispatch!(self.level, simd => for (batch, points) in points.chunks(BATCH * d).enumerate() {
-            let powers = scratch.powers.scratch(2 * points.len());
-            for (x, powers) in points.chunks_exact(d).zip(powers.chunks_exact_mut(2 * d)) {
-                let (linear, square) = powers.split_at_mut(d);
-                for (((linear, square), x), centre) in linear.iter_mut().zip(square).zip(x).zip(&self.centre) {
-                    (*linear, *square) = (x - centre, (x - centre) * (x - centre));
-                }
-            }
-            let densities = self.slopes.affine(self.level, powers, &self.intercepts, &mut scratch.densities);
-            let rows = densities.chunks_exact_mut(self.slopes.stride()).zip(points.chunks_exact(d));
-            let mut totals = [0.0; BATCH];
-            for ((densities, _), total) in rows.zip(&mut totals) {
-                let highest;
-                (*total, highest) = Self::exponentiate(simd, &mut densities[..used]);
-                likelihood += f64::from(highest);
-            }
-            let rows = densities.chunks_exact(self.slopes.stride()).zip(points.chunks_exact(d));
-            let mut product = 1.0;
-            for (i, ((densities, x), total)) in rows.zip(totals).enumerate() {
-                product *= f64::from(total);
-                let statistics = &mut statistics[cell(batch * BATCH + i) * len..][..len];
-                let least = (NEGLIGIBLE * total).next_up();
-                for (panel, densities) in densities.as_chunks::<64>().0.iter().enumerate() {
-                    let mut mask = mask_at_least(simd, densities, least);
-                    while mask != 0 {
-                        let j = mask.trailing_zeros() as usize;
-                        if 64 * panel + j < self.weights.len() {
-                            self.add_point(simd, x, 64 * panel + j, densities[j] / total, statistics);
-                        }
-                        mask &= mask - 1;
-                    }
-                }
-            }
-            likelihood += f64::ln(product);
-        });
-        likelihood
+        dispatch!(self.level, simd => self.accumulate_with(simd, points, cell, scratch, statistics))
     }
 }
 
-/// Improves `parameters` by EM, for at most `iterations` or until the mean log likelihood gains less
-/// than `tolerance`. No variance falls below `floors`, one for each dimension. Returns that
+/// Improves `parameters` by EM, for at most `iterations` or until the mean log likelihood gains
+/// less than `tolerance`. No variance falls below `floors`, one for each dimension. Returns that
 /// likelihood before the last update.
 pub fn fit_mixture(
     ctx: &Context,

@@ -132,9 +132,31 @@ impl Words {
         &candidates[..len]
     }
 
-    /// Writes the `k` nearest words of each point, nearest first; of equals, the first.
-    pub(crate) fn search(
+    /// Measures `candidates` exactly, and writes the `k` that are nearest to `point`.
+    #[inline(always)]
+    fn rank<S: Simd>(
         &self,
+        simd: S,
+        point: &[f32],
+        candidates: &[u32],
+        k: usize,
+        out: &mut [Neighbour],
+    ) {
+        let dimension = self.dimension;
+        let mut nearest = [u64::from(f32::INFINITY.to_bits()) << 32; MAX_NEIGHBOURS];
+        specialise!(k in [1, 5] => specialise!(dimension in [64, 128] => {
+            keep_nearest(simd, &point[..dimension], &self.words, candidates, &mut nearest[..k])
+        }));
+        for (out, key) in out.iter_mut().zip(nearest) {
+            let squared_distance = f32::from_bits((key >> 32) as u32);
+            *out = Neighbour { word: key as u32, squared_distance };
+        }
+    }
+
+    #[inline(always)]
+    fn search_with<S: Simd>(
+        &self,
+        simd: S,
         points: &[f32],
         k: usize,
         scratch: &mut Scratch,
@@ -143,35 +165,34 @@ impl Words {
         let Scratch { centred, product, candidates, hard } = scratch;
         candidates.resize(self.quantised.stride() + 3, 0);
         let padded = self.dimension.next_multiple_of(Quantised::PADDING);
-        dispatch!(self.level, simd => for (points, out) in points.chunks(BATCH * self.dimension).zip(out.chunks_mut(BATCH * k)) {
+        for (points, out) in points.chunks(BATCH * self.dimension).zip(out.chunks_mut(BATCH * k)) {
             let centred = centred.scratch(points.len() / self.dimension * padded);
             centre_rows(points, &self.centre, padded, centred);
+            let estimates = self.quantised.estimate(simd, centred, product);
             let rows = points.chunks_exact(self.dimension).zip(out.chunks_exact_mut(k));
-            for (estimate, (point, out)) in self.quantised.estimate(simd, centred, product).zip(rows) {
+            for (estimate, (point, out)) in estimates.zip(rows) {
                 if point.first() == hard.0.first() && *point == *hard.0 {
                     out.copy_from_slice(&hard.1);
                     continue;
                 }
                 let candidates = self.shortlist(simd, estimate, k, candidates);
-                // Distance then word, as one integer: insertion needs no branch.
-                let mut nearest = [u64::from(f32::INFINITY.to_bits()) << 32; MAX_NEIGHBOURS];
-                let (words, dimension) = (&self.words[..], self.dimension);
-                specialise!(k in [1, 5] => specialise!(dimension in [64, 128] => for &word in candidates {
-                    let start = word as usize * dimension;
-                    let distance = squared_distance(simd, &point[..dimension], &words[start..start + dimension]);
-                    let mut key = u64::from(distance.to_bits()) << 32 | u64::from(word);
-                    for kept in &mut nearest[..k] {
-                        (*kept, key) = (key.min(*kept), key.max(*kept));
-                    }
-                }));
-                for (out, key) in out.iter_mut().zip(nearest) {
-                    *out = Neighbour { word: key as u32, squared_distance: f32::from_bits((key >> 32) as u32) };
-                }
+                self.rank(simd, point, candidates, k, out);
                 if candidates.len() > LONG_SHORTLIST {
                     *hard = (point.to_vec(), out.to_vec());
                 }
             }
-        })
+        }
+    }
+
+    /// Writes the `k` nearest words of each point, nearest first; of equals, the first.
+    pub(crate) fn search(
+        &self,
+        points: &[f32],
+        k: usize,
+        scratch: &mut Scratch,
+        out: &mut [Neighbour],
+    ) {
+        dispatch!(self.level, simd => self.search_with(simd, points, k, scratch, out))
     }
 
     pub(crate) fn check_neighbours(&self, k: usize) -> Result<()> {
@@ -202,5 +223,26 @@ impl Words {
                 ctx.check()
             })
         })
+    }
+}
+
+/// Inserts each candidate into the sorted keys `nearest`, of which the farthest drops out.
+///
+/// A key is the distance and then the word, as one integer, so insertion needs no branch.
+#[inline(always)]
+fn keep_nearest<S: Simd>(
+    simd: S,
+    point: &[f32],
+    words: &[f32],
+    candidates: &[u32],
+    nearest: &mut [u64],
+) {
+    for &word in candidates {
+        let start = word as usize * point.len();
+        let distance = squared_distance(simd, point, &words[start..start + point.len()]);
+        let mut key = u64::from(distance.to_bits()) << 32 | u64::from(word);
+        for kept in nearest.iter_mut() {
+            (*kept, key) = (key.min(*kept), key.max(*kept));
+        }
     }
 }

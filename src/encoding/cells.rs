@@ -74,6 +74,13 @@ impl Cells {
             as usize
     }
 
+    /// Replaces `out` by the cell of each position.
+    #[inline(always)]
+    pub(super) fn locate_all(&self, positions: &[[f32; 2]], out: &mut Vec<usize>) {
+        out.clear();
+        out.extend(positions.iter().map(|&position| self.locate(position)));
+    }
+
     /// Writes the pool of `region` from `pools`, which has a row for each cell.
     #[inline(always)]
     pub fn combine(&self, region: usize, pooling: Pooling, pools: &[f32], out: &mut [f32]) {

@@ -83,13 +83,11 @@ impl Code {
         let len = self.pool_len();
         match *self {
             Self::Votes { ref words, neighbours, sharpness } => {
-                scratch.nearest.resize(cells.len() * neighbours, Neighbour::default());
-                words.search(points, neighbours, &mut scratch.words, &mut scratch.nearest);
-                dispatch!(level, simd => weigh(simd, &scratch.nearest, neighbours, sharpness, &mut scratch.votes));
-                let ballots = scratch
-                    .nearest
-                    .chunks_exact(neighbours)
-                    .zip(scratch.votes.chunks_exact(neighbours));
+                let Scratch { nearest, votes, .. } = scratch;
+                nearest.resize(cells.len() * neighbours, Neighbour::default());
+                words.search(points, neighbours, &mut scratch.words, nearest);
+                dispatch!(level, simd => weigh(simd, nearest, neighbours, sharpness, votes));
+                let ballots = nearest.chunks_exact(neighbours).zip(votes.chunks_exact(neighbours));
                 for ((nearest, votes), cell) in ballots.zip(cells) {
                     let share = votes.iter().sum::<f32>().recip();
                     nearest
@@ -99,14 +97,10 @@ impl Code {
                 }
             }
             Self::Residuals(ref words) => {
-                scratch.nearest.resize(cells.len(), Neighbour::default());
-                words.search(points, 1, &mut scratch.words, &mut scratch.nearest);
-                let d = words.dimension();
-                dispatch!(level, _ => for ((x, nearest), cell) in points.chunks_exact(d).zip(&scratch.nearest).zip(cells) {
-                    let word = nearest.word as usize;
-                    let sums = pools[cell * len + word * d..][..d].iter_mut();
-                    sums.zip(x).zip(words.word(word)).for_each(|((sum, x), centre)| *sum += x - centre);
-                })
+                let nearest = &mut scratch.nearest;
+                nearest.resize(cells.len(), Neighbour::default());
+                words.search(points, 1, &mut scratch.words, nearest);
+                dispatch!(level, _ => add_residuals(words, points, nearest, cells, (pools, len)));
             }
             Self::Fisher(ref mixture) => {
                 mixture.accumulate(points, |i| cells[i], &mut scratch.mixture, pools);
@@ -128,6 +122,23 @@ impl Code {
             let scale = (count.max(1.0) * weight.sqrt()).recip();
             block.iter_mut().for_each(|x| *x *= scale);
         }
+    }
+}
+
+/// Adds each point's offset from its nearest word to its cell's pool, of `len` values.
+#[inline(always)]
+fn add_residuals(
+    words: &Words,
+    points: &[f32],
+    nearest: &[Neighbour],
+    cells: &[usize],
+    (pools, len): (&mut [f32], usize),
+) {
+    let d = words.dimension();
+    for ((x, nearest), cell) in points.chunks_exact(d).zip(nearest).zip(cells) {
+        let word = nearest.word as usize;
+        let sums = pools[cell * len + word * d..][..d].iter_mut();
+        sums.zip(x).zip(words.word(word)).for_each(|((sum, x), centre)| *sum += x - centre);
     }
 }
 

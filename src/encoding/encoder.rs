@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 
 use super::{Cells, Code, Norm, Normalisation, Pooling, Projection, code, projection};
 use crate::Result;
@@ -56,8 +56,7 @@ impl<'a> Pools<'a> {
 
     fn add(&mut self, positions: &[[f32; 2]], descriptors: &[f32]) {
         let Encoder { level, projection, code, cells, .. } = self.encoder;
-        self.cells.clear();
-        dispatch!(*level, _ => self.cells.extend(positions.iter().map(|&position| cells.locate(position))));
+        dispatch!(*level, _ => cells.locate_all(positions, &mut self.cells));
         self.cells.iter().for_each(|&cell| self.pending[cell] += 1);
         let points = projection.apply(*level, positions, descriptors, &mut self.scratch.0);
         code.pool(*level, points, &self.cells, &mut self.scratch.1, &mut self.values);
@@ -162,13 +161,16 @@ impl Encoder {
             &Image::new(&pixels, image.width(), image.height())?,
             &mut mirrored,
         )?;
-        dispatch!(self.level, simd => {
-            add_scaled(simd, out, self.mirror, &mirrored);
-            for region in out.chunks_exact_mut(self.code.width()) {
-                Normalisation { power: 1.0, ..self.normalisation }.apply(region);
-            }
-        });
+        dispatch!(self.level, simd => self.add_mirrored(simd, &mirrored, out));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn add_mirrored<S: Simd>(&self, simd: S, mirrored: &[f32], out: &mut [f32]) {
+        add_scaled(simd, out, self.mirror, mirrored);
+        for region in out.chunks_exact_mut(self.code.width()) {
+            Normalisation { power: 1.0, ..self.normalisation }.apply(region);
+        }
     }
 
     fn encode_view(

@@ -72,7 +72,11 @@ pub(super) trait Term: Copy + Sync {
 }
 
 macro_rules! term {
-    ($name:ident, $bilinear:literal, |$self:ident, $sum:ident, $weight:ident, $x:ident, $y:ident| $body:expr) => {
+    (
+        $name:ident,
+        $bilinear:literal,
+        |$self:ident, $sum:ident, $weight:ident, $x:ident, $y:ident| $body:expr
+    ) => {
         impl Term for $name {
             const BILINEAR: bool = $bilinear;
 

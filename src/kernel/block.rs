@@ -224,13 +224,20 @@ impl<T: Real> Block<T> {
             return;
         }
         panel.fill(blank);
-        specialise!(components in [1, 2] => for row in 0..self.rows {
+        specialise!(components in [1, 2] => self.scatter(chunk, components, panel));
+    }
+
+    /// Writes each entry of a sparse `chunk` to its place in `panel`.
+    #[inline(always)]
+    fn scatter(&self, chunk: usize, components: usize, panel: &mut [T]) {
+        let width = panel_width::<T>();
+        for row in 0..self.rows {
             let values = self.values(chunk, row..row + 1).chunks_exact(components);
             for (place, values) in self.places(chunk, row..row + 1).iter().zip(values) {
                 for (s, &value) in values.iter().enumerate() {
                     panel[(place.slot as usize * components + s) * width + row] = value;
                 }
             }
-        });
+        }
     }
 }

@@ -29,10 +29,14 @@ pub fn exact_gram<T: Real>(
     y: Option<&Features>,
     out: &mut [T],
 ) -> Result<()> {
-    with_term!(kernel, term => gram(ctx, (term, Precision::Full), r, (x, &kernel), y.map(|y| (y, &kernel)), out))
+    let left = (x, &kernel);
+    let right = y.map(|y| (y, &kernel));
+    with_term!(kernel, term => gram(ctx, (term, Precision::Full), r, left, right, out))
 }
 
-/// Adds `out[j][i] = sum_pq R_pq v(x_j^p) . u(x_i^q)`: row j is the effect of image j on all scores.
+/// Adds `out[j][i] = sum_pq R_pq v(x_j^p) . u(x_i^q)`.
+///
+/// Row j is the effect of image j on all scores.
 pub fn expanded_gram(
     ctx: &Context,
     (u, v): (&ValueMap, &ValueMap),

@@ -9,6 +9,20 @@ use crate::linalg::{add_scaled, dot};
 use crate::matrix::Features;
 use crate::{Context, Result};
 
+/// Writes the components of each entry to its word in a dense `region`.
+#[inline(always)]
+fn scatter(
+    (columns, mapped): (&[u32], &[f32]),
+    first_column: usize,
+    components: usize,
+    region: &mut [f32],
+) {
+    for (&column, phi) in columns.iter().zip(mapped.chunks_exact(components)) {
+        let word = column as usize - first_column;
+        region[word * components..][..components].copy_from_slice(phi);
+    }
+}
+
 #[inline(always)]
 fn map_row<S: Simd>(
     simd: S,
@@ -23,15 +37,10 @@ fn map_row<S: Simd>(
     let mut bookmark = 0;
     for q in 0..x.regions() {
         let all_words = x.columns_of(q, &(0..x.words()));
-        let (columns, mapped) = reader.read(simd, x, map, (row, &mut bookmark), all_words);
+        let entries = reader.read(simd, x, map, (row, &mut bookmark), all_words);
         region.clear();
         region.resize(len, 0.0);
-        specialise!(components in [1, 2, 3] => {
-            for (&column, phi) in columns.iter().zip(mapped.chunks_exact(components)) {
-                let word = column as usize - q * x.words();
-                region[word * components..][..components].copy_from_slice(phi);
-            }
-        });
+        specialise!(components in [1, 2, 3] => scatter(entries, q * x.words(), components, region));
         for &(p, weight) in spread.row(q) {
             add_scaled(simd, &mut out[p * len..][..len], weight as f32, region);
         }

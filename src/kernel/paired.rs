@@ -64,6 +64,23 @@ fn sum_terms<S: Simd, T: Real>(simd: S, term: impl Term, x: &[T], y: &[T]) -> T 
     ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum()
 }
 
+/// Adds the kernel of each of `pairs` to `out`. The regions of both images are `stride` apart.
+#[inline(always)]
+fn add_pairs<S: Simd, T: Real>(
+    simd: S,
+    term: impl Term,
+    [left, right]: [&[T]; 2],
+    stride: usize,
+    pairs: &[[u32; 2]],
+    out: &mut [T],
+) {
+    for (out, &[p, q]) in out.iter_mut().zip(pairs) {
+        let x = &left[p as usize * stride..][..stride];
+        let y = &right[q as usize * stride..][..stride];
+        *out += sum_terms(simd, term, x, y);
+    }
+}
+
 /// Adds `k(x_i^p, y_i^q)` to `out[i][e]`, for each pair `e = (p, q)`.
 ///
 /// No `y` means `x` itself, and a `y` of one image is paired with every image of `x`.
@@ -95,15 +112,13 @@ pub fn region_kernels<T: Real>(
                 let words = first..x.words().min(first + CHUNK);
                 dispatch!(ctx.level(), simd => left.read(simd, kernel, x, row, &words));
                 if let Some(y) = y {
-                    dispatch!(ctx.level(), simd => right.read(simd, kernel, y, row % y.rows(), &words));
+                    let row = row % y.rows();
+                    dispatch!(ctx.level(), simd => right.read(simd, kernel, y, row, &words));
                 }
                 let sides = [&*left.values, if y.is_some() { &right.values } else { &left.values }];
                 let stride = words.len().next_multiple_of(PADDING);
                 with_term!(kernel, term => dispatch!(ctx.level(), simd => {
-                    for (out, &[p, q]) in out.iter_mut().zip(pairs) {
-                        let x = &sides[0][p as usize * stride..][..stride];
-                        *out += sum_terms(simd, term, x, &sides[1][q as usize * stride..][..stride]);
-                    }
+                    add_pairs(simd, term, sides, stride, pairs, out)
                 }));
                 ctx.check()?;
             }

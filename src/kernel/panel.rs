@@ -97,7 +97,8 @@ impl<T: Real, K: Term> Panels<T, K> {
         let lines = panel.lines.scratch(panel.len);
         dispatch!(self.level, _ => block.unpack(chunk, cut, self.blank, lines));
         if K::BILINEAR && !self.identity {
-            dispatch!(self.level, simd => self.mix(simd, lines, panel.word.scratch(cut.regions * slot)));
+            let unmixed = panel.word.scratch(cut.regions * slot);
+            dispatch!(self.level, simd => self.mix(simd, lines, unmixed));
         }
         if let (Storage::Rounded, Some(lines)) = (cut.storage, T::as_f32(lines)) {
             dispatch!(self.level, simd => panel.rounded.fill(simd, lines));

@@ -39,7 +39,9 @@ pub fn group_sums(
             let columns = x.columns_of(task % x.regions(), &words);
             for &row in &members[task / x.regions()] {
                 let image = (row, weights[row]);
-                dispatch!(ctx.level(), simd => add_image(simd, x, map, image, &columns, reader, out));
+                dispatch!(ctx.level(), simd => {
+                    add_image(simd, x, map, image, &columns, reader, out)
+                });
                 ctx.check()?;
             }
             ctx.advance(1)
@@ -57,14 +59,25 @@ fn add_image<S: Simd>(
     reader: &mut Reader,
     sums: &mut [f64],
 ) {
-    let (found, mapped) = reader.read(simd, x, map, (row, &mut 0), columns.clone());
+    let entries = reader.read(simd, x, map, (row, &mut 0), columns.clone());
     let components = map.components();
     specialise!(components in [1, 2, 3] => {
-        for (&column, phi) in found.iter().zip(mapped.chunks_exact(components)) {
-            let start = (column as usize - columns.start) * components;
-            for (sum, &phi) in sums[start..start + components].iter_mut().zip(phi) {
-                *sum += weight * f64::from(phi);
-            }
-        }
+        add_entries(entries, columns.start, components, weight, sums)
     })
+}
+
+#[inline(always)]
+fn add_entries(
+    (columns, mapped): (&[u32], &[f32]),
+    first_column: usize,
+    components: usize,
+    weight: f64,
+    sums: &mut [f64],
+) {
+    for (&column, phi) in columns.iter().zip(mapped.chunks_exact(components)) {
+        let start = (column as usize - first_column) * components;
+        for (sum, &phi) in sums[start..start + components].iter_mut().zip(phi) {
+            *sum += weight * f64::from(phi);
+        }
+    }
 }

@@ -49,9 +49,9 @@ impl Preparation<f32> for ValueMap {
         match &self.function {
             Function::Identity => Kernel::Linear.apply(simd, values, out),
             Function::SquareRoot => Kernel::Hellinger.apply(simd, values, out),
-            Function::Table(table) => {
-                specialise!(components in [1, 2, 3, 4] => table.look_up(simd, components, values, out))
-            }
+            Function::Table(table) => specialise!(components in [1, 2, 3, 4] => {
+                table.look_up(simd, components, values, out)
+            }),
         }
     }
 

@@ -95,6 +95,23 @@ fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
     }
 }
 
+/// Six rows of sums take 24 of 32 registers at four vectors a row, and 12 of 16 at two.
+#[inline(always)]
+fn widest_tiles<S: Simd, T: Real, A: Arithmetic<T>>(
+    simd: S,
+    rows: usize,
+    a: (&[T], usize),
+    panel: &[T],
+    out: (&mut [T], usize),
+) {
+    let has_32_registers = S::f32s::LEN == 16 || cfg!(target_arch = "aarch64");
+    if has_32_registers {
+        tiles::<S, T, A, 4>(simd, rows, a, panel, out)
+    } else {
+        tiles::<S, T, A, 2>(simd, rows, a, panel, out)
+    }
+}
+
 /// Multiplies `rows` rows of `a` by `panel`, into `out`. Both come with their row strides.
 pub(crate) fn panel_product<T: Real, A: Arithmetic<T>>(
     level: Level,
@@ -103,15 +120,7 @@ pub(crate) fn panel_product<T: Real, A: Arithmetic<T>>(
     panel: &[T],
     out: (&mut [T], usize),
 ) {
-    #[inline(always)]
-    fn has_32_registers<S: Simd>(_: S) -> bool {
-        S::f32s::LEN == 16 || cfg!(target_arch = "aarch64")
-    }
-    dispatch!(level, simd => if has_32_registers(simd) {
-        tiles::<_, T, A, 4>(simd, rows, a, panel, out)
-    } else {
-        tiles::<_, T, A, 2>(simd, rows, a, panel, out)
-    })
+    dispatch!(level, simd => widest_tiles::<_, T, A>(simd, rows, a, panel, out))
 }
 
 /// A right-hand side, stored as panels of 64 columns.
@@ -160,7 +169,8 @@ impl Packed {
         }
     }
 
-    /// `a * self + offset` for each row of `a`, written over `buffer`. A short offset ends in zeros.
+    /// `a * self + offset` for each row of `a`, written over `buffer`.
+    /// A short offset ends in zeros.
     pub fn affine<'b>(
         &self,
         level: Level,

@@ -95,6 +95,26 @@ fn round<S: Simd>(
     Rounding { step, norm: dot(simd, x, x).sqrt(), error: dot(simd, rests, rests).sqrt() }
 }
 
+/// Rounds each column as [`round`] does, and returns the largest norm and error of any.
+/// `columns` and `out` come with the length of one column.
+#[inline(always)]
+fn round_columns<S: Simd>(
+    simd: S,
+    (columns, depth): (&[f32], usize),
+    step: f32,
+    offset: i32,
+    (out, lanes): (&mut [f32], usize),
+) -> Rounding {
+    let mut rests = vec![0.0; depth];
+    let mut largest = Rounding { step, ..Rounding::default() };
+    for (column, out) in columns.chunks_exact(depth).zip(out.chunks_exact_mut(lanes)) {
+        let rounding = round(simd, column, step, offset, &mut rests, out);
+        largest.norm = largest.norm.max(rounding.norm);
+        largest.error = largest.error.max(rounding.error);
+    }
+    largest
+}
+
 /// The step at which the largest of `x` is `levels` steps.
 #[inline(always)]
 fn step_for(x: &[f32], levels: f32) -> f32 {
@@ -139,11 +159,9 @@ impl Quantised {
         // No sum may overflow 31 bits.
         let levels = (1e9 / depth as f32).sqrt().floor().min(most);
         let (lanes, step) = (depth / per_lane, step_for(columns, levels));
-        let (mut all, mut rests) = (vec![0.0; columns.len() / per_lane], vec![0.0; depth]);
-        let mut rounding = Rounding { step, ..Rounding::default() };
-        dispatch!(level, simd => for (column, out) in columns.chunks_exact(depth).zip(all.chunks_exact_mut(lanes)) {
-            let Rounding { norm, error, .. } = round(simd, column, step, offset, &mut rests, out);
-            (rounding.norm, rounding.error) = (rounding.norm.max(norm), rounding.error.max(error));
+        let mut all = vec![0.0; columns.len() / per_lane];
+        let rounding = dispatch!(level, simd => {
+            round_columns(simd, (columns, depth), step, offset, (&mut all, lanes))
         });
         let packed = Packed::from_fn(lanes, columns.len() / depth, |k, j| all[j * lanes + k]);
         Self { level, packed, depth, lanes, levels, rounding }

@@ -54,11 +54,17 @@ impl<T: Real> Entries<T> {
                 read += lanes;
             }
         }
-        with_values!(dense, x => for (offset, &value) in x.iter().enumerate().skip(read) {
+        with_values!(dense, x => self.compress_rest(&x[read..], first + read, kept));
+    }
+
+    /// The same, a value at a time, after the first `kept` entries.
+    #[inline(always)]
+    fn compress_rest<V: Real>(&mut self, dense: &[V], first: usize, mut kept: usize) {
+        for (offset, &value) in dense.iter().enumerate() {
             self.columns[kept] = (first + offset) as u32;
             self.values[kept] = convert(value);
-            kept += usize::from(value != 0.0);
-        });
+            kept += usize::from(value != V::ZERO);
+        }
         self.len = kept;
     }
 }

@@ -3,6 +3,8 @@
 //! Weights have shape (N * d, components, classes), so a non-zero meets all classes in a few
 //! vector operations, and a score costs the same for any number of support vectors.
 
+use std::ops::Range;
+
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
@@ -26,41 +28,84 @@ struct Part<'a> {
     first_column: usize,
 }
 
+/// The scores of the first `16 * VECTORS` classes of `part`: four vectors of classes, or four
+/// partial sums of one vector.
+#[inline(always)]
+fn sum_entries<S: Simd, const VECTORS: usize>(
+    simd: S,
+    (columns, u): (&[u32], &[f32]),
+    components: usize,
+    part: Part,
+) -> [f32x16<S>; 4] {
+    let Part { weights, stride, first_column } = part;
+    // With one vector of classes, several entries at a time keep the additions independent.
+    let ways = 4 / VECTORS;
+    let whole = columns.len() - columns.len() % ways;
+    let mut sums = [f32x16::splat(simd, 0.0); 4];
+    for (span, ways) in [(0..whole, ways), (whole..columns.len(), 1)] {
+        let u = u[span.start * components..].chunks_exact(ways * components);
+        for (columns, u) in columns[span].chunks_exact(ways).zip(u) {
+            for (way, (&column, u)) in columns.iter().zip(u.chunks_exact(components)).enumerate() {
+                let start = (column as usize - first_column) * components * stride;
+                let rows = &weights[start..start + (components - 1) * stride + VECTORS * LANES];
+                for (s, &u) in u.iter().enumerate() {
+                    for i in 0..VECTORS {
+                        let weights = load(simd, rows, s * stride + i * LANES);
+                        sums[way + i] = weights.mul_add(u, sums[way + i]);
+                    }
+                }
+            }
+        }
+    }
+    sums
+}
+
 /// Adds the scores of up to `16 * VECTORS` classes from `first` to `out`.
 #[inline(always)]
 fn add_scores<S: Simd, const VECTORS: usize>(
     simd: S,
-    (columns, u): (&[u32], &[f32]),
+    entries: (&[u32], &[f32]),
     components: usize,
     part: Part,
     first: usize,
     out: &mut [f64],
 ) {
-    let (weights, stride) = (&part.weights[first..], part.stride);
-    // With one vector of classes, several entries at a time keep the additions independent.
-    let (ways, mut sums) = (4 / VECTORS, [f32x16::splat(simd, 0.0); 4]);
-    specialise!(stride in [16] => specialise!(components in [1, 2] => {
-        let whole = columns.len() - columns.len() % ways;
-        for (span, ways) in [(0..whole, ways), (whole..columns.len(), 1)] {
-            let u = u[span.start * components..].chunks_exact(ways * components);
-            for (columns, u) in columns[span].chunks_exact(ways).zip(u) {
-                for (way, (&column, u)) in columns.iter().zip(u.chunks_exact(components)).enumerate() {
-                    let start = (column as usize - part.first_column) * components * stride;
-                    let rows = &weights[start..start + (components - 1) * stride + VECTORS * LANES];
-                    for (s, &u) in u.iter().enumerate() {
-                        for i in 0..VECTORS {
-                            sums[way + i] = load(simd, rows, s * stride + i * LANES).mul_add(u, sums[way + i]);
-                        }
-                    }
-                }
-            }
-        }
+    let weights = &part.weights[first..];
+    let stride = part.stride;
+    let mut sums = specialise!(stride in [16] => specialise!(components in [1, 2] => {
+        sum_entries::<S, VECTORS>(simd, entries, components, Part { weights, stride, ..part })
     }));
     if VECTORS == 1 {
         sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
     for (out, sums) in out[first..].chunks_mut(LANES).zip(sums).take(VECTORS) {
         out.iter_mut().zip(sums.to_array()).for_each(|(out, sum)| *out += f64::from(sum));
+    }
+}
+
+/// Adds what `columns` give to the scores of each image, which comes with its row and bookmark.
+#[inline(always)]
+fn score_images<'a, S: Simd>(
+    simd: S,
+    (x, u): (&Features, &ValueMap),
+    columns: Range<usize>,
+    part: Part,
+    reader: &mut Reader,
+    images: impl Iterator<Item = ((usize, &'a mut u32), &'a mut [f64])>,
+) {
+    let components = u.components();
+    for (place, out) in images {
+        let entries = reader.read(simd, x, u, place, columns.clone());
+        let mut first = 0;
+        while first < out.len() {
+            if out.len() - first > 3 * LANES {
+                add_scores::<S, 4>(simd, entries, components, part, first, out);
+                first += 4 * LANES;
+            } else {
+                add_scores::<S, 1>(simd, entries, components, part, first, out);
+                first += LANES;
+            }
+        }
     }
 }
 
@@ -104,18 +149,9 @@ pub fn scores(
                 }
                 part.weights = copy;
             }
-            let images = out.chunks_exact_mut(classes).zip(&mut bookmarks).zip(block * rows..);
-            dispatch!(ctx.level(), simd => for ((out, bookmark), row) in images {
-                let (entries, mut first) = (reader.read(simd, x, u, (row, bookmark), columns.clone()), 0);
-                while first < classes {
-                    if classes - first > 3 * LANES {
-                        add_scores::<_, 4>(simd, entries, components, part, first, out);
-                        first += 4 * LANES;
-                    } else {
-                        add_scores::<_, 1>(simd, entries, components, part, first, out);
-                        first += LANES;
-                    }
-                }
+            let images = (block * rows..).zip(&mut bookmarks).zip(out.chunks_exact_mut(classes));
+            dispatch!(ctx.level(), simd => {
+                score_images(simd, (x, u), columns, part, reader, images)
             });
             ctx.check()?;
         }

@@ -3,7 +3,8 @@
 //! The dual is Eq. 10 of the HSM paper, with the squared hinge as in Hsieh et al. (ICML 2008):
 //!
 //! ```text
-//! maximise  sum_i a_i - (1/2) sum_ij a_i a_j y_i y_j K_ij - (1/2) sum_i D_i a_i^2,  0 <= a_i <= U_i
+//! maximise  sum_i a_i - (1/2) sum_ij a_i a_j y_i y_j K_ij - (1/2) sum_i D_i a_i^2
+//!     over  0 <= a_i <= U_i
 //!     hinge: U_i = C_i, D_i = 0          squared hinge: U_i = infinity, D_i = 1 / (2 C_i)
 //! ```
 //!

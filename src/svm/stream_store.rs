@@ -184,15 +184,32 @@ impl<'a> StreamStore<'a> {
         row: &Row,
         change: f32,
     ) {
-        let (stride, v, mut start) = (self.stride, self.v_of::<W>(row), 0);
-        specialise!(stride in [16, 32, 64] => for (q, &end) in row.region_ends.iter().enumerate() {
+        let stride = self.stride;
+        specialise!(stride in [16, 32, 64] => {
+            self.add_regions::<S, W>(simd, state, (spread, stride), row, change)
+        });
+    }
+
+    /// [`Self::add_mixed`], for a `stride` that may be a constant.
+    #[inline(always)]
+    fn add_regions<S: Simd, const W: usize>(
+        &self,
+        simd: S,
+        state: &mut [f32],
+        (spread, stride): (&[f32], usize),
+        row: &Row,
+        change: f32,
+    ) {
+        let v = self.v_of::<W>(row);
+        let mut start = 0;
+        for (q, &end) in row.region_ends.iter().enumerate() {
             let spread = &spread[q * stride..][..stride];
             for (&offset, v) in row.offsets[start..end].iter().zip(&v[start..end]) {
                 let word = (offset - (q * W) as u32) as usize;
                 add_repeated(simd, &mut state[word..word + stride], &v.map(|v| change * v), spread);
             }
             start = end;
-        });
+        }
     }
 
     /// `K(x, x)` under each R, given the row's v laid out in `state`.
@@ -219,6 +236,24 @@ impl<'a> StreamStore<'a> {
         }
     }
 
+    /// Writes one image's part of [`Self::diagonal`]. `state` holds zeros, before and after.
+    #[inline(always)]
+    fn diagonal_of<S: Simd, const W: usize>(
+        &self,
+        simd: S,
+        state: &mut [f32],
+        row: &Row,
+        out: &mut [f64],
+    ) {
+        self.add_unmixed::<W>(state, row, 1.0);
+        if self.spreads.is_empty() {
+            out[0] = Self::dot::<S, W>(simd, state, row).into();
+        } else {
+            self.self_kernels::<S, W>(simd, state, row, out);
+        }
+        self.add_unmixed::<W>(state, row, -1.0);
+    }
+
     /// `K(x_i, x_i)` for each image, under each symmetric R in turn; under one if all are I.
     pub fn diagonal(&self, ctx: &Context) -> Result<Vec<f64>> {
         let count = self.spreads.len().max(1);
@@ -229,13 +264,7 @@ impl<'a> StreamStore<'a> {
             images.try_for_each_init(buffers, |(entries, row, state), (image, out)| {
                 dispatch!(self.level, simd => self.read(simd, image, entries, row));
                 dispatch!(self.level, simd => with_components!(self.components, W => {
-                    self.add_unmixed::<W>(state, row, 1.0);
-                    if self.spreads.is_empty() {
-                        out[0] = Self::dot::<_, W>(simd, state, row).into();
-                    } else {
-                        self.self_kernels::<_, W>(simd, state, row, out);
-                    }
-                    self.add_unmixed::<W>(state, row, -1.0);
+                    self.diagonal_of::<_, W>(simd, state, row, out)
                 }));
                 ctx.advance(1)
             })
@@ -293,9 +322,14 @@ impl Store for StreamStore<'_> {
         _image: usize,
         change: f32,
     ) {
-        with_components!(self.components, W => match &self.spreads[..] {
-            [] => self.add_unmixed::<W>(state, &batch[slot], change),
-            all => self.add_mixed::<S, W>(simd, state, &all[problem % all.len()], &batch[slot], change),
-        })
+        let row = &batch[slot];
+        if self.spreads.is_empty() {
+            with_components!(self.components, W => self.add_unmixed::<W>(state, row, change))
+        } else {
+            let spread = &self.spreads[problem % self.spreads.len()];
+            with_components!(self.components, W => {
+                self.add_mixed::<S, W>(simd, state, spread, row, change)
+            })
+        }
     }
 }
