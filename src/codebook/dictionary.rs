@@ -60,7 +60,8 @@ impl Surrogate {
         batch: &[f32],
         weight: f32,
     ) -> Result<()> {
-        let (count, d) = (self.count, self.dimension);
+        let count = self.count;
+        let d = self.dimension;
         let code = |scratch: &mut LassoScratch, points: &[f32]| {
             let mut entries = Vec::new();
             lasso.code(points, scratch, |i, atom, value| entries.push((i, atom, value)));
@@ -80,12 +81,14 @@ impl Surrogate {
     }
 
     fn update(&self, ctx: &Context, atoms: &mut [f32]) {
-        let (count, d) = (self.count, self.dimension);
+        let count = self.count;
+        let d = self.dimension;
         let mut packed = Packed::from_fn(count, d, |j, t| atoms[j * d + t]);
         let stride = packed.stride();
         let mut products = Aligned::zeros(BLOCK * stride);
         for (block, atoms) in atoms.chunks_mut(BLOCK * d).enumerate() {
-            let (first, len) = (block * BLOCK, atoms.len() / d);
+            let first = block * BLOCK;
+            let len = atoms.len() / d;
             let a = &self.a[first * count..][..len * count];
             products.fill(0.0);
             let tasks = products.par_chunks_mut(12 * stride).zip(a.par_chunks(12 * count));
@@ -133,7 +136,9 @@ impl Surrogate {
         }
         let scale = dot(simd, product, product).sqrt().max(1.0).recip();
         for (product, old) in product.iter_mut().zip(atom) {
-            (*old, *product) = (*product * scale, *product * scale - *old);
+            let new = *product * scale;
+            *product = new - *old;
+            *old = new;
         }
     }
 }

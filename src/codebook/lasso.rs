@@ -68,7 +68,8 @@ impl ActiveSet {
     #[inline(always)]
     fn extend_factor(&mut self, lasso: &Lasso, correlations: &[f32]) {
         let m = self.forward.len();
-        let (atom, start) = (self.atoms[m], self.inverse.len());
+        let atom = self.atoms[m];
+        let start = self.inverse.len();
         let gram = lasso.gram_row(atom);
         self.column.clear();
         self.column.extend(self.atoms[..m].iter().map(|&other| f64::from(gram[other])));
@@ -125,7 +126,8 @@ impl Lasso {
     }
 
     pub fn new(ctx: &Context, atoms: &[f32], dimension: usize, alpha: f32) -> Result<Self> {
-        let (count, level) = (count_rows("the dictionary", atoms.len(), dimension)?, ctx.level());
+        let count = count_rows("the dictionary", atoms.len(), dimension)?;
+        let level = ctx.level();
         check_value(count > 0, "the number of atoms", "positive", count)?;
         check_value(alpha > 0.0, "alpha", "positive", alpha)?;
         let packed = Packed::from_fn(dimension, count, |t, k| atoms[k * dimension + t]);
@@ -161,8 +163,10 @@ impl Lasso {
         set: &ActiveSet,
         gradient: &mut [f32],
     ) -> usize {
-        let (gram, stride) = (&self.gram[..], self.atoms.stride());
-        let (mut largest, mut panels) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
+        let gram = &self.gram[..];
+        let stride = self.atoms.stride();
+        let mut largest = f32x16::splat(simd, 0.0);
+        let mut panels = f32x16::splat(simd, 0.0);
         for (panel, (c, out)) in
             correlations.chunks_exact(64).zip(gradient.chunks_exact_mut(64)).enumerate()
         {

@@ -48,8 +48,8 @@ impl Mixture {
         level: Level,
         MixtureParameters { weights, means, variances }: &MixtureParameters,
     ) -> Result<Self> {
-        let (count, dimension) =
-            (weights.len(), count_rows("the means", means.len(), weights.len())?);
+        let count = weights.len();
+        let dimension = count_rows("the means", means.len(), weights.len())?;
         check_value(dimension > 0, "the dimension", "positive", dimension)?;
         check_length("the variances", variances.len(), means.len())?;
         let least = weights.iter().chain(variances).copied().fold(f32::INFINITY, f32::min);
@@ -72,8 +72,8 @@ impl Mixture {
                 let variance = f64::from(variances[k * dimension + t]);
                 sum += f64::from(offset(k, t)).powi(2) / variance
                     + (std::f64::consts::TAU * variance).ln();
-                (component[t], component[dimension + t]) =
-                    (means[k * dimension + t], variance.sqrt().recip() as f32);
+                component[t] = means[k * dimension + t];
+                component[dimension + t] = variance.sqrt().recip() as f32;
             }
             intercepts[k] = weights[k].ln() - 0.5 * sum as f32;
         }
@@ -108,7 +108,8 @@ impl Mixture {
         for chunk in densities.chunks_exact(S::f32s::LEN) {
             highest = highest.max(S::f32s::from_slice(simd, chunk));
         }
-        let (highest, mut total) = (highest.reduce_max(), S::f32s::splat(simd, 0.0));
+        let highest = highest.reduce_max();
+        let mut total = S::f32s::splat(simd, 0.0);
         for chunk in densities.chunks_exact_mut(S::f32s::LEN) {
             let density = exp::<S, f32>((S::f32s::from_slice(simd, chunk) - highest).max(-60.0));
             density.store_slice(chunk);
@@ -126,11 +127,14 @@ impl Mixture {
         posterior: f32,
         statistics: &mut [f32],
     ) {
-        let (d, all) = (self.dimension, self.weights.len() * self.dimension);
+        let d = self.dimension;
+        let all = self.weights.len() * self.dimension;
         let (mean, scale) = self.components[2 * k * d..][..2 * d].split_at(d);
         statistics[2 * all + k] += posterior;
         let (first, second) = statistics.split_at_mut(all);
-        let (first, second, x) = (&mut first[k * d..][..d], &mut second[k * d..][..d], &x[..d]);
+        let first = &mut first[k * d..][..d];
+        let second = &mut second[k * d..][..d];
+        let x = &x[..d];
         let whole = d - d % 16;
         for t in (0..whole).step_by(16) {
             let z = (load(simd, x, t) - load(simd, mean, t)) * load(simd, scale, t);
@@ -244,7 +248,8 @@ pub fn fit_mixture(
     floors: &[f32],
     (iterations, tolerance): (usize, f64),
 ) -> Result<f64> {
-    let (d, count) = (floors.len(), count_rows("the points", points.len(), floors.len())?);
+    let d = floors.len();
+    let count = count_rows("the points", points.len(), floors.len())?;
     check_length("the means", parameters.means.len(), parameters.weights.len() * d)?;
     let mut likelihood = f64::NEG_INFINITY;
     ctx.run(iterations, || {
@@ -274,13 +279,15 @@ pub fn fit_mixture(
 }
 
 fn maximise(parameters: &mut MixtureParameters, sums: &[f64], floors: &[f32], points: usize) {
-    let (d, all) = (floors.len(), parameters.means.len());
+    let d = floors.len();
+    let all = parameters.means.len();
     for (k, weight) in parameters.weights.iter_mut().enumerate() {
         // A component that lost its points stays where it is, with a token weight.
         let mass = sums[2 * all + k].max(1e-3);
         *weight = (mass / points as f64) as f32;
         for (i, &floor) in (k * d..).zip(floors) {
-            let (shift, variance) = (sums[i] / mass, f64::from(parameters.variances[i]));
+            let shift = sums[i] / mass;
+            let variance = f64::from(parameters.variances[i]);
             parameters.means[i] += (shift * variance.sqrt()) as f32;
             parameters.variances[i] =
                 ((variance * (sums[all + i] / mass + 1.0 - shift * shift)) as f32).max(floor);

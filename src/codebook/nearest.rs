@@ -92,8 +92,8 @@ impl Words {
         k: usize,
         candidates: &'c mut [u32],
     ) -> &'c [u32] {
-        let (scores, offsets) =
-            (estimate.values.as_chunks_mut::<64>().0, self.offsets.as_chunks::<64>().0);
+        let scores = estimate.values.as_chunks_mut::<64>().0;
+        let offsets = self.offsets.as_chunks::<64>().0;
         let nothing = f32x16::splat(simd, f32::NEG_INFINITY);
         let mut best = nothing;
         for (scores, offsets) in scores.iter_mut().zip(offsets) {

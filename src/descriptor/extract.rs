@@ -24,7 +24,9 @@ pub trait Descriptor: Send + Sync {
     -> Result<()>;
 
     fn grids(&self, image: &Image) -> Result<Vec<Grid>> {
-        let (width, height, minimum) = (image.width(), image.height(), self.minimum_side());
+        let width = image.width();
+        let height = image.height();
+        let minimum = self.minimum_side();
         if width.min(height) < minimum {
             return Err(Error::ImageTooSmall { width, height, minimum });
         }
@@ -40,7 +42,8 @@ pub fn extract(
     mut positions: &mut [[f32; 2]],
     mut out: &mut [f32],
 ) -> Result<()> {
-    let (grids, dimension) = (descriptor.grids(image)?, descriptor.dimension(image.channels()));
+    let grids = descriptor.grids(image)?;
+    let dimension = descriptor.dimension(image.channels());
     check_length("the positions", positions.len(), grids.iter().map(Grid::count).sum())?;
     check_length("the output", out.len(), positions.len() * dimension)?;
     let mut tasks = Vec::new();

@@ -42,7 +42,8 @@ pub(super) fn repeat_borders<const DEPTH: usize>(row: &mut [f32], margin: usize,
 /// A Gaussian blur of `plane`, in rows of the returned stride with one more pixel on each side.
 #[inline(always)]
 pub(super) fn blur<S: Simd>(simd: S, plane: &[f32], width: usize, sigma: f32) -> (Vec<f32>, usize) {
-    let (height, padded) = (plane.len() / width, width.next_multiple_of(PADDING));
+    let height = plane.len() / width;
+    let padded = width.next_multiple_of(PADDING);
     let radius = (4.0 * sigma).ceil() as usize;
     let weight = |k: usize| (-0.5 * ((k as f32 - radius as f32) / sigma.max(1e-3)).powi(2)).exp();
     let total: f32 = (0..=2 * radius).map(weight).sum();

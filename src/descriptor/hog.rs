@@ -51,11 +51,13 @@ impl Hog {
     /// The histograms of all cells of `plane`, by rows of `columns` cells.
     #[inline(always)]
     fn cells<S: Simd>(&self, simd: S, plane: &[f32], width: usize, columns: usize) -> Vec<f32> {
-        let (height, used, line_len) =
-            (plane.len() / width, columns * self.cell, columns * self.orientations());
+        let height = plane.len() / width;
+        let used = columns * self.cell;
+        let line_len = columns * self.orientations();
         let padded = width.next_multiple_of(16);
         let (mut dx, mut dy) = (vec![0.0; padded], vec![0.0; padded]);
-        let (mut sizes, mut bins) = (vec![0.0; padded], vec![0; padded]);
+        let mut sizes = vec![0.0; padded];
+        let mut bins = vec![0; padded];
         let firsts: Vec<i32> =
             (0..padded).map(|x| (x / self.cell * self.orientations()) as i32).collect();
         let mut cells = vec![0.0; height / self.cell * line_len];
@@ -95,7 +97,8 @@ impl Hog {
         grid: &Grid,
         sink: &mut LineSink,
     ) -> Result<()> {
-        let (columns, length) = (image.width() / self.cell, self.dimension(1));
+        let columns = image.width() / self.cell;
+        let length = self.dimension(1);
         let mut channels = Vec::new();
         for plane in image.planes() {
             channels.push(self.cells(simd, plane, image.width(), columns));
@@ -103,7 +106,8 @@ impl Hog {
         let mut out = vec![0.0; grid.columns * channels.len() * length];
         for line in 0..grid.lines {
             for (index, block) in out.chunks_exact_mut(length).enumerate() {
-                let (column, cells) = (index / channels.len(), &channels[index % channels.len()]);
+                let column = index / channels.len();
+                let cells = &channels[index % channels.len()];
                 for (y, part) in
                     block.chunks_exact_mut(self.block * self.orientations()).enumerate()
                 {

@@ -60,16 +60,21 @@ impl DenseSift {
         out: &mut [f32],
     ) {
         let zero = f32x16::splat(simd, 0.0);
-        let (mut values, mut mass, mut energy) = ([zero; 8], zero, zero);
+        let mut values = [zero; 8];
+        let mut mass = zero;
+        let mut energy = zero;
         for (i, value) in values.iter_mut().enumerate() {
-            let (row, x) = (rows[i / 2], column + i % 2 * 2 * spacing);
+            let row = rows[i / 2];
+            let x = column + i % 2 * 2 * spacing;
             let pair = f32x8::load_array_ref(simd, &row[x])
                 .combine(f32x8::load_array_ref(simd, &row[x + spacing]));
             *value = pair * f32x16::load_array_ref(simd, &window[i]);
-            (mass, energy) = (mass + *value, value.mul_add(*value, energy));
+            mass += *value;
+            energy = value.mul_add(*value, energy);
         }
         // Both norms that follow ignore scale, so clipping at CLIP times the norm is enough.
-        let (limit, mut total) = (CLIP * energy.reduce_sum().sqrt(), zero);
+        let limit = CLIP * energy.reduce_sum().sqrt();
+        let mut total = zero;
         for value in &mut values {
             *value = value.min(limit);
             total = if self.root { total + *value } else { value.mul_add(*value, total) };
@@ -100,13 +105,15 @@ impl DenseSift {
             channels.push(Bins::new(simd, plane, image.width(), size, pitch, self.smoothing));
         }
         // Rounding in a constant image must not pass for a gradient.
-        let weighting = (&window(size), self.contrast.max(1e-6) * grid.side.pow(2) as f32);
+        let least_mass = self.contrast.max(1e-6) * grid.side.pow(2) as f32;
+        let weighting = (&window(size), least_mass);
         let dimension = self.dimension(channels.len());
         let mut out = Aligned::zeros(grid.columns * dimension);
         for line in 0..grid.lines {
             for (channel, bins) in channels.iter_mut().enumerate() {
                 let rows = bins.rows(simd, line * self.step);
-                let (step, spacing) = (self.step / pitch, size / pitch);
+                let step = self.step / pitch;
+                let spacing = size / pitch;
                 for (column, out) in out.chunks_exact_mut(dimension).enumerate() {
                     let out = &mut out[channel * LENGTH..][..LENGTH];
                     self.assemble(simd, rows, (column * step, spacing), weighting, out);
@@ -175,8 +182,9 @@ impl Bins {
 
     #[inline(always)]
     fn push_orientations<S: Simd>(&mut self, simd: S) {
-        let (y, height, (blurred, stride)) =
-            (self.orientations.pushed(), self.height(), &self.blurred);
+        let y = self.orientations.pushed();
+        let height = self.height();
+        let (blurred, stride) = &self.blurred;
         let (above, below) = (y.saturating_sub(1), (y + 1).min(height - 1));
         let centres = f32x8::from_fn(simd, |bin| bin as f32);
         for (index, out) in self.orientations.push().as_chunks_mut::<128>().0.iter_mut().enumerate()
@@ -188,8 +196,8 @@ impl Bins {
             let dy = (load(simd, blurred, below * stride + x)
                 - load(simd, blurred, above * stride + x))
                 * (1.0 / (below - above) as f32);
-            let (angles, sizes) =
-                (octants(dx, dy).to_array(), dx.mul_add(dx, dy * dy).sqrt().to_array());
+            let angles = octants(dx, dy).to_array();
+            let sizes = dx.mul_add(dx, dy * dy).sqrt().to_array();
             for ((out, angle), size) in out.as_chunks_mut().0.iter_mut().zip(angles).zip(sizes) {
                 // One less the distance around the circle of 8.
                 let share = ((centres - angle).abs() - 4.0).abs() - 3.0;
@@ -200,7 +208,9 @@ impl Bins {
 
     #[inline(always)]
     fn push_bins<S: Simd>(&mut self, simd: S) {
-        let (y, radius, height) = (self.bins.pushed() * self.pitch, self.size - 1, self.height());
+        let y = self.bins.pushed() * self.pitch;
+        let radius = self.size - 1;
+        let height = self.height();
         while self.orientations.pushed() < height.min(y + radius + 1) {
             self.push_orientations(simd);
         }

@@ -43,7 +43,8 @@ impl Cells {
         });
         let work = (cuts[0].len() + 1) * (cuts[1].len() + 1) * boxes.len();
         check_value(work <= 1 << 28, "the layout's cells times its regions", "at most 2^28", work)?;
-        let (mut known, mut cell_of) = (BTreeMap::new(), Vec::new());
+        let mut known = BTreeMap::new();
+        let mut cell_of = Vec::new();
         let mut members = vec![Vec::new(); boxes.len()];
         for &y in [0.0].iter().chain(&cuts[1]) {
             for &x in [0.0].iter().chain(&cuts[0]) {

@@ -115,7 +115,8 @@ impl Encoder {
         normalisation: Normalisation,
         per_word: bool,
     ) -> Result<Self> {
-        let (projection, code) = (projection.into(), code.into());
+        let projection = projection.into();
+        let code = code.into();
         code.check()?;
         check_length("a word", code.dimension(), projection.output())?;
         let has_parts = matches!(*code, Code::Residuals(_) | Code::Fisher(_));
@@ -184,7 +185,9 @@ impl Encoder {
             descriptor.dimension(image.channels()),
             self.projection.input(),
         )?;
-        let (mut pools, mut positions, mut blank) = (self.start(out)?, Vec::new(), true);
+        let mut pools = self.start(out)?;
+        let mut positions = Vec::new();
+        let mut blank = true;
         for grid in descriptor.grids(image)? {
             descriptor.describe(self.level, image, &grid, &mut |line, descriptors| {
                 blank = blank && descriptors.iter().all(|&value| value == 0.0);

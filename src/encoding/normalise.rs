@@ -68,7 +68,8 @@ impl Normalisation {
             "increasing, within the values",
             values.len(),
         )?;
-        let (mut runs, mut start) = (Vec::with_capacity(ends.len()), 0);
+        let mut runs = Vec::with_capacity(ends.len());
+        let mut start = 0;
         for &end in ends {
             let run;
             (run, values) = values.split_at_mut((end - start) as usize);

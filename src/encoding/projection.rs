@@ -99,10 +99,8 @@ impl Projection {
         const BATCH: usize = 96;
         check_length("the descriptors", descriptors.len(), positions.len() * self.input)?;
         check_length("the output", out.len(), positions.len() * self.output())?;
-        let (mut scratch, batches) = (
-            Scratch::default(),
-            positions.chunks(BATCH).zip(descriptors.chunks(BATCH * self.input)),
-        );
+        let mut scratch = Scratch::default();
+        let batches = positions.chunks(BATCH).zip(descriptors.chunks(BATCH * self.input));
         for ((positions, descriptors), out) in batches.zip(out.chunks_mut(BATCH * self.output())) {
             out.copy_from_slice(self.apply(level, positions, descriptors, &mut scratch));
         }

@@ -52,7 +52,8 @@ impl<T: Real> Block<T> {
     ) {
         let first = index * panel_width::<T>();
         let rows = panel_width::<T>().min(x.rows() - first);
-        (self.rows, self.components) = (rows, map.components());
+        self.rows = rows;
+        self.components = map.components();
         self.bookmarks.resize(rows * cut.regions, 0);
         scratch.cursors.clear();
         scratch.cursors.resize(cut.chunks() * rows, 0);
@@ -96,7 +97,8 @@ impl<T: Real> Block<T> {
         cut: &Chunking,
         scratch: &mut Scratch<T>,
     ) {
-        let (Scratch { entries, cursors, sorted, region: dense, .. }, rows) = (scratch, self.rows);
+        let Scratch { entries, cursors, sorted, region: dense, .. } = scratch;
+        let rows = self.rows;
         cursors.iter_mut().enumerate().for_each(|(run, len)| *len = cut.slots(run / rows));
         self.accumulate_starts(cursors);
         sorted.resize(self.starts[cursors.len()], T::ZERO);
@@ -133,8 +135,11 @@ impl<T: Real> Block<T> {
         scratch: &mut Scratch<T>,
     ) {
         let Scratch { entries, runs, places, values, cursors, sorted, .. } = scratch;
-        let (shift, mask) = (cut.shift, (1 << cut.shift) - 1);
-        let (rows, regions, mut len) = (self.rows as u32, cut.regions as u32, 0);
+        let shift = cut.shift;
+        let mask = (1 << cut.shift) - 1;
+        let rows = self.rows as u32;
+        let regions = cut.regions as u32;
+        let mut len = 0;
         for (index, bookmark) in (0..).zip(&mut self.bookmarks) {
             let (row, region) = (index / regions, index % regions);
             let columns = x.columns_of(region as usize, &cut.words);
@@ -164,11 +169,13 @@ impl<T: Real> Block<T> {
         self.accumulate_starts(cursors);
         sorted.resize(len, T::ZERO);
         self.places.resize(len, Place::default());
-        let (sorted, sorted_places) = (&mut sorted[..len], &mut self.places[..len]);
+        let sorted = &mut sorted[..len];
+        let sorted_places = &mut self.places[..len];
         for ((&run, &place), &value) in runs[..len].iter().zip(&*places).zip(&*values) {
             let cursor = cursors[run as usize];
-            (sorted_places[cursor], sorted[cursor], cursors[run as usize]) =
-                (place, value, cursor + 1);
+            sorted_places[cursor] = place;
+            sorted[cursor] = value;
+            cursors[run as usize] = cursor + 1;
         }
     }
 
@@ -210,10 +217,12 @@ impl<T: Real> Block<T> {
     /// `blank` is what the preparation makes of zero.
     #[inline(always)]
     pub fn unpack(&self, chunk: usize, cut: &Chunking, blank: T, panel: &mut [T]) {
-        let (width, components) = (panel_width::<T>(), self.components);
+        let width = panel_width::<T>();
+        let components = self.components;
         if cut.storage == Storage::Dense {
             // A cache line's worth of lines at a time keeps both sides in the first-level cache.
-            let (values, depth) = (self.values(chunk, 0..self.rows), panel.len() / width);
+            let values = self.values(chunk, 0..self.rows);
+            let depth = panel.len() / width;
             for (index, lines) in panel.chunks_mut(16 * width).enumerate() {
                 for (row, values) in values.chunks_exact(depth).enumerate() {
                     for (line, &value) in lines.chunks_exact_mut(width).zip(&values[16 * index..]) {

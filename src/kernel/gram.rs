@@ -76,7 +76,8 @@ fn gram<T: Real, K: Term, P: Preparation<T>>(
     right: Option<(&Features, &P)>,
     out: &mut [T],
 ) -> Result<()> {
-    let ((x, map), (y, _)) = (left, right.unwrap_or(left));
+    let (x, map) = left;
+    let (y, _) = right.unwrap_or(left);
     x.check_comparable(y)?;
     check_length("R's rows", r.regions(), x.regions())?;
     check_length("the output", out.len(), x.rows() * y.rows())?;

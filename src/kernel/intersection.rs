@@ -38,9 +38,11 @@ fn sweep(entries: &[Entry], d: &PairWeights, weights: &[f64], regions: usize, ha
     // seen[q][g]: the weight in D between an image of group g and the larger values in region q.
     let mut seen = vec![0.0; regions * count];
     for &(value, row, p) in entries {
-        let (p, group, weight) =
-            (p as usize, d.groups[row as usize] as usize, weights[row as usize]);
-        let (mass, table) = (f64::from(value) * weight, &d.table[group * count..][..count]);
+        let p = p as usize;
+        let group = d.groups[row as usize] as usize;
+        let weight = weights[row as usize];
+        let mass = f64::from(value) * weight;
+        let table = &d.table[group * count..][..count];
         for (sum, seen) in half[p * regions..].iter_mut().zip(seen.chunks_exact(count)) {
             *sum += mass * seen[group];
         }
@@ -50,7 +52,8 @@ fn sweep(entries: &[Entry], d: &PairWeights, weights: &[f64], regions: usize, ha
 }
 
 fn entries_by_word(ctx: &Context, x: &Features, words: &Range<usize>) -> Result<Vec<Vec<Entry>>> {
-    let (mut lists, mut entries) = (vec![Vec::new(); words.len()], Entries::<f32>::default());
+    let mut lists = vec![Vec::new(); words.len()];
+    let mut entries = Entries::<f32>::default();
     for row in 0..x.rows() {
         for region in 0..x.regions() {
             let columns = x.columns_of(region, words);
@@ -77,7 +80,8 @@ pub fn intersection_affinity(
         let highest = d.groups.iter().max().map_or(0, |&group| group as usize);
         check_value(highest < d.table.len().isqrt(), "a group", "within the table", highest)?;
     }
-    let (regions, size) = (x.regions(), x.regions().pow(2));
+    let regions = x.regions();
+    let size = x.regions().pow(2);
     let step = x.words().div_ceil(PARTS);
     let part = |first: usize| {
         let mut halves = vec![0.0; pair_weights.len() * size];

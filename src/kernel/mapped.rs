@@ -79,7 +79,8 @@ fn squared_length<S: Simd>(
 ) -> f64 {
     /// Columns read at a time, so that they stay in the first-level cache.
     const CHUNK: usize = 2048;
-    let (mut total, mut bookmark) = (0.0, 0);
+    let mut total = 0.0;
+    let mut bookmark = 0;
     for first in (0..x.width()).step_by(CHUNK) {
         let columns = first..x.width().min(first + CHUNK);
         let (_, mapped) = reader.read(simd, x, map, (row, &mut bookmark), columns);

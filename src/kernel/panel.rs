@@ -26,7 +26,8 @@ impl<S: Simd, T: Real> Line<S, T> {
     #[inline(always)]
     fn add(&mut self, term: impl Term, weight: T, x: T, line: &[T]) {
         let simd = self.0[0].token();
-        let (x, line) = (Vector::<T, S>::splat(simd, x), &line[..panel_width::<T>()]);
+        let x = Vector::<T, S>::splat(simd, x);
+        let line = &line[..panel_width::<T>()];
         for i in 0..Self::VECTORS {
             let y = Vector::<T, S>::from_slice(simd, &line[i * Self::LANES..][..Self::LANES]);
             self.0[i] = term.add::<S, T>(self.0[i], weight, x, y);
@@ -134,7 +135,8 @@ impl<T: Real, K: Term> Panels<T, K> {
         cut: &Chunking,
         tile: &mut [T],
     ) {
-        let (width, components) = (panel_width::<T>(), self.components);
+        let width = panel_width::<T>();
+        let components = self.components;
         if let (Storage::Rounded, Some(tile)) = (cut.storage, T::as_f32(tile)) {
             let panel = &panel.rounded;
             return dispatch!(self.level, simd => add_rounded(simd, panel, block, chunk, tile));
@@ -161,7 +163,8 @@ impl<T: Real, K: Term> Panels<T, K> {
         chunk: usize,
         tile: &mut [T],
     ) {
-        let (width, slot) = (panel_width::<T>(), components * panel_width::<T>());
+        let width = panel_width::<T>();
+        let slot = components * panel_width::<T>();
         for (row, out) in tile.chunks_exact_mut(width).take(block.rows).enumerate() {
             let mut sum = Line::<S, T>::zero(simd);
             let values = block.values(chunk, row..row + 1).chunks_exact(components);

@@ -33,7 +33,8 @@ pub(super) fn plan<T: Real>(
     (x, y): (&Features, Option<&Features>),
     components: usize,
 ) -> Chunking {
-    let (regions, other) = (x.regions(), y.unwrap_or(x));
+    let regions = x.regions();
+    let other = y.unwrap_or(x);
     let share = density(ctx, other);
     // A small panel pays off only if each row has enough work in it.
     let reuse = share * r.nonzeros() as f64 / regions as f64;

@@ -42,7 +42,8 @@ impl RoundedEntries {
             let total = sizes.reduce_sum() + tail.iter().map(|x| x.abs()).sum::<f32>();
             let largest = largest_size(values);
             let step = (total / BUDGET).max(largest / 32_000.0).max(f32::MIN_POSITIVE);
-            let (inverse, pairs) = (step.recip(), &mut self.pairs[run[0]..run[1]]);
+            let inverse = step.recip();
+            let pairs = &mut self.pairs[run[0]..run[1]];
             for (pair, [low, high]) in pairs.iter_mut().zip(values.as_chunks().0) {
                 *pair = pack_pair(rounded_bits(low * inverse), rounded_bits(high * inverse));
             }

@@ -33,7 +33,8 @@ impl Table {
         check_value(bits <= 12, "bits", "at most 12", bits)?;
         let fits = count > 0 && lowest >= -126 && i64::from(lowest) + (count >> bits) as i64 <= 127;
         check_value(fits, "the table", "within the range of f32", (lowest, count))?;
-        let (shift, first) = (23 - bits, ((lowest + 127) as u32) << 23);
+        let shift = 23 - bits;
+        let first = ((lowest + 127) as u32) << 23;
         let mut nodes = Vec::with_capacity(2 * samples.len());
         for (i, node) in samples.chunks_exact(components).enumerate() {
             let next = &samples[(i + 1).min(count - 1) * components..];
@@ -100,7 +101,8 @@ impl Table {
         values: &[f32],
         out: &mut [f32],
     ) {
-        let (mut nodes, mut rests) = ([0; 64], [0.0; 64]);
+        let mut nodes = [0; 64];
+        let mut rests = [0.0; 64];
         for (values, out) in values.chunks(64).zip(out.chunks_mut(64 * components)) {
             self.locate(values, &mut nodes, &mut rests);
             let done =

@@ -110,7 +110,8 @@ impl ValueMap {
 
     #[inline(always)]
     fn subtract_origin(&self, columns: &[u32], out: &mut [f32]) {
-        let (components, first) = (self.components(), columns[0] as usize);
+        let components = self.components();
+        let first = columns[0] as usize;
         if columns[columns.len() - 1] as usize == first + columns.len() - 1 {
             return subtract(out, &self.at_origin[first * components..]);
         }

@@ -45,7 +45,8 @@ fn tile<S: Simd, T: Real, A: Arithmetic<T>, const ROWS: usize, const VECTORS: us
     column: usize,
     (out, out_stride): (&mut [T], usize),
 ) {
-    let (lanes, depth) = (Vector::<T, S>::LEN, panel.len() / panel_width::<T>());
+    let lanes = Vector::<T, S>::LEN;
+    let depth = panel.len() / panel_width::<T>();
     let mut rows = [&a[..depth]; ROWS];
     for (i, row) in rows.iter_mut().enumerate() {
         *row = &a[i * a_stride..][..depth];
@@ -82,7 +83,8 @@ fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
 ) {
     let mut row = 0;
     while row < rows {
-        let (a, left) = ((&a[row * a_stride..], a_stride), rows - row);
+        let a = (&a[row * a_stride..], a_stride);
+        let left = rows - row;
         for column in (0..panel_width::<T>()).step_by(VECTORS * Vector::<T, S>::LEN) {
             let out = (&mut out[row * out_stride..], out_stride);
             match left {

@@ -33,7 +33,9 @@ struct Integers;
 impl Arithmetic<f32> for Integers {
     #[inline(always)]
     fn multiply_add<S: Simd>(sum: S::f32s, left: f32, right: S::f32s) -> S::f32s {
-        let (simd, sum, left) = (sum.token(), sum.bitcast::<S::i32s>(), left.to_bits() as i32);
+        let simd = sum.token();
+        let sum = sum.bitcast::<S::i32s>();
+        let left = left.to_bits() as i32;
         #[cfg(target_arch = "x86_64")]
         if let Some(avx512) = simd.level().as_avx512() {
             let mut sum = sum;
@@ -158,7 +160,8 @@ impl Quantised {
             if uses_bytes(level) { (4, 128, 127.0) } else { (2, 0, 32767.0) };
         // No sum may overflow 31 bits.
         let levels = (1e9 / depth as f32).sqrt().floor().min(most);
-        let (lanes, step) = (depth / per_lane, step_for(columns, levels));
+        let lanes = depth / per_lane;
+        let step = step_for(columns, levels);
         let mut all = vec![0.0; columns.len() / per_lane];
         let rounding = dispatch!(level, simd => {
             round_columns(simd, (columns, depth), step, offset, (&mut all, lanes))

@@ -40,7 +40,8 @@ impl<T: Real> Entries<T> {
     #[inline(always)]
     pub(super) fn compress<S: Simd>(&mut self, simd: S, dense: Values, first: usize) {
         self.resized(with_values!(dense, x => x.len()));
-        let (mut read, mut kept) = (0, 0);
+        let mut read = 0;
+        let mut kept = 0;
         if let (Values::F32(x), Some(values)) = (dense, T::as_f32(&mut self.values)) {
             let lanes = S::f32s::LEN;
             let mut columns = S::u32s::from_fn(simd, |lane| (first + lane) as u32);

@@ -45,7 +45,8 @@ impl<'a> Features<'a> {
         regions: usize,
         words: usize,
     ) -> Result<Self> {
-        let (rows, pattern) = (starts.len().saturating_sub(1), Some((starts, columns)));
+        let rows = starts.len().saturating_sub(1);
+        let pattern = Some((starts, columns));
         let x = Self { values: values.into(), pattern, rows, regions, words }.with_valid_shape()?;
         check_length("the column indices", columns.len(), x.stored())?;
         let inside = |start: &i64| (0..=columns.len() as i64).contains(start);
@@ -56,7 +57,8 @@ impl<'a> Features<'a> {
     }
 
     fn with_valid_shape(self) -> Result<Self> {
-        let (regions, width) = (self.regions, self.regions.saturating_mul(self.words));
+        let regions = self.regions;
+        let width = self.regions.saturating_mul(self.words);
         check_value((1..=MAX_REGIONS).contains(&regions), "N", "from 1 to 4096", regions)?;
         check_value((1..1 << 31).contains(&width), "N * d", "from 1 to 2^31 - 1", width)?;
         Ok(self)

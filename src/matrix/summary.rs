@@ -37,7 +37,8 @@ impl Summary {
 
 /// Ranges of rows with about a million columns in all.
 fn row_chunks(x: &Features) -> impl IndexedParallelIterator<Item = Range<usize>> {
-    let (rows, step) = (x.rows(), (1usize << 20).div_ceil(x.width()));
+    let rows = x.rows();
+    let step = (1usize << 20).div_ceil(x.width());
     (0..rows.div_ceil(step)).into_par_iter().map(move |i| i * step..rows.min((i + 1) * step))
 }
 
@@ -48,7 +49,10 @@ fn summarise_values<S: Simd, T: Real>(simd: S, values: &[T]) -> Summary {
     let mut last = [T::ZERO; 16];
     last[..chunks.remainder().len()].copy_from_slice(chunks.remainder());
     let zero = Vector::<T, S>::splat(simd, T::ZERO);
-    let (mut low, mut high, mut nonzeros, mut finite) = (zero, zero, 0, zero.is_finite());
+    let mut low = zero;
+    let mut high = zero;
+    let mut nonzeros = 0;
+    let mut finite = zero.is_finite();
     for chunk in chunks.chain([&last[..lanes]]) {
         let chunk = Vector::<T, S>::from_slice(simd, chunk);
         (low, high) = (low.min(chunk), high.max(chunk));
@@ -89,7 +93,8 @@ pub fn summarise(ctx: &Context, x: &Features) -> Result<Summary> {
 
 /// The share of non-zeros, from a few rows.
 pub(crate) fn density(ctx: &Context, x: &Features) -> f64 {
-    let (rows, mut entries) = (x.rows().min(16), Entries::<f32>::default());
+    let rows = x.rows().min(16);
+    let mut entries = Entries::<f32>::default();
     let counts = (0..rows).map(|i| {
         let row = i * x.rows() / rows;
         dispatch!(ctx.level(), simd => x.nonzeros(simd, row, 0..x.width(), &mut entries));
@@ -111,10 +116,13 @@ pub fn value_histogram(
 ) -> Result<Vec<f64>> {
     check_length("weights", weights.len(), x.rows())?;
     check_value(bits <= 6, "bits", "at most 6", bits)?;
-    let (bins, shift, factor) = ((256 << bits) + 1, 23 - bits, scale.recip() as f32);
+    let bins = (256 << bits) + 1;
+    let shift = 23 - bits;
+    let factor = scale.recip() as f32;
     let count = |rows: Range<usize>| {
         ctx.advance(rows.len())?;
-        let (mut histogram, mut entries) = (vec![0.0; bins], Entries::<f32>::default());
+        let mut histogram = vec![0.0; bins];
+        let mut entries = Entries::<f32>::default();
         // Neighbouring values often share a bin; separate counters keep their additions apart.
         let mut counts = vec![[0u32; 4]; bins];
         for row in rows.clone() {

@@ -112,8 +112,8 @@ pub fn descend<K: Store>(
     ctx.run(problems.len(), || {
         let learner = |(problem, data)| {
             let dual = Dual::new(data, settings, store.images())?;
-            let (state, previous) =
-                (Aligned::zeros(store.state_len()), vec![0.0; store.state_len()]);
+            let state = Aligned::zeros(store.state_len());
+            let previous = vec![0.0; store.state_len()];
             Ok(Learner { problem, dual, state, previous, slots: Vec::new(), scores: Vec::new() })
         };
         let mut learners: Vec<_> =

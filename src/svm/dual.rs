@@ -146,7 +146,9 @@ impl Dual {
     pub fn visit(&mut self, i: usize, stored: f32) -> f64 {
         let score = self.score(i, stored);
         let c = &mut self.coordinates[i];
-        let (sign, cost, alpha) = (1f64.copysign(c.signed_cost), c.signed_cost.abs(), c.alpha);
+        let sign = 1f64.copysign(c.signed_cost);
+        let cost = c.signed_cost.abs();
+        let alpha = c.alpha;
         let mut step = alpha;
         if self.phase != Phase::Restore {
             let margin = sign * score;
@@ -233,9 +235,11 @@ impl Dual {
     fn extrapolate(&mut self, momentum: f32) {
         for (c, visit) in self.coordinates.iter_mut().zip(&mut self.visits) {
             c.moved *= momentum;
-            let (sign, step) = (1f64.copysign(c.signed_cost), f64::from(c.moved));
+            let sign = 1f64.copysign(c.signed_cost);
+            let step = f64::from(c.moved);
             c.alpha += step;
-            self.sums = (self.sums.0 + sign * step, self.sums.1 + sign * step * f64::from(c.right));
+            self.sums.0 += sign * step;
+            self.sums.1 += sign * step * f64::from(c.right);
             *visit |= step != 0.0;
         }
     }

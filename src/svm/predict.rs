@@ -131,8 +131,8 @@ pub fn scores(
         let mut bookmarks = vec![0; rows];
         for start in (0..x.width()).step_by(step) {
             let columns = start..x.width().min(start + step);
-            let (rest, len) =
-                (&weights[start * components * classes..], columns.len() * components);
+            let rest = &weights[start * components * classes..];
+            let len = columns.len() * components;
             let mut part = Part { weights: rest, stride: classes, first_column: start };
             // Many images pay for a copy whose rows start on cache lines. The last part needs one.
             let aligned = rows >= 64 && classes > LANES / 2;

@@ -86,7 +86,8 @@ impl<'a> StreamStore<'a> {
         (u, v): (&'a ValueMap, &'a ValueMap),
         relationships: &[Relationship],
     ) -> Result<Self> {
-        let (components, regions) = (u.components(), x.regions());
+        let components = u.components();
+        let regions = x.regions();
         u.check_fits(&x)?;
         v.check_fits(&x)?;
         check_length("v", v.components(), components)?;
@@ -123,7 +124,8 @@ impl<'a> StreamStore<'a> {
         }
         row.offsets.clear();
         row.region_ends.clear();
-        let (words, stride) = (self.x.words() as u32, self.stride as u32);
+        let words = self.x.words() as u32;
+        let stride = self.stride as u32;
         let mut columns = entries.columns();
         for region in 0..self.x.regions() as u32 {
             let inside;
@@ -145,9 +147,10 @@ impl<'a> StreamStore<'a> {
     fn dot<S: Simd, const W: usize>(simd: S, state: &[f32], row: &Row) -> f32 {
         // Sixteen products at a time, gathered four by four.
         let b = |offset: u32, s: usize| state[offset as usize..offset as usize + W][s];
-        let (per_step, len) = (LANES / W, row.offsets.len());
-        let (offsets, u) =
-            (row.offsets.chunks_exact(per_step), row.u[..len * W].as_chunks::<LANES>());
+        let per_step = LANES / W;
+        let len = row.offsets.len();
+        let offsets = row.offsets.chunks_exact(per_step);
+        let u = row.u[..len * W].as_chunks::<LANES>();
         let tail = u.1.iter().enumerate().map(|(i, u)| u * b(offsets.remainder()[i / W], i % W));
         let tail: f32 = tail.sum();
         let mut sums = [f32x4::splat(simd, 0.0); 4];
@@ -221,7 +224,9 @@ impl<'a> StreamStore<'a> {
         row: &Row,
         out: &mut [f64],
     ) {
-        let (stride, u, mut start) = (self.stride, row.u.as_chunks::<W>().0, 0);
+        let stride = self.stride;
+        let u = row.u.as_chunks::<W>().0;
+        let mut start = 0;
         let mut products = vec![0.0; self.x.regions() * stride];
         for (p, (&end, products)) in
             row.region_ends.iter().zip(products.chunks_exact_mut(stride)).enumerate()
@@ -287,7 +292,8 @@ impl Store for StreamStore<'_> {
     /// Batches fit in a core's cache if the states do. Otherwise they are long enough to pay for
     /// fetching each state, within a small share of the input's size.
     fn batch_len(&self, problems: usize) -> usize {
-        let (images, entry_bytes) = (self.images().max(1), 4 + 8 * self.components);
+        let images = self.images().max(1);
+        let entry_bytes = 4 + 8 * self.components;
         let bytes = (2 * problems * self.state_len()).clamp(1 << 20, 32 << 20).min(self.nonzeros);
         (bytes * images / (self.nonzeros.max(1) * entry_bytes)).max(8)
     }

@@ -57,7 +57,8 @@ impl Summation<'_> {
         scratch: &mut Scratch<T>,
     ) {
         let Scratch { reader, bookmarks, padded, run, .. } = scratch;
-        let (stride, components) = (self.stride, self.v.components());
+        let stride = self.stride;
+        let components = self.v.components();
         let padded = padded.scratch(stride);
         for row in rows {
             let coefficients = &self.coefficients[row * self.classes..][..self.classes];
@@ -81,7 +82,8 @@ impl Summation<'_> {
         scratch: &mut Scratch<T>,
         out: &mut [f32],
     ) -> Result<()> {
-        let (rows, len) = (self.x.rows(), columns.len() * self.v.components() * self.stride);
+        let rows = self.x.rows();
+        let len = columns.len() * self.v.components() * self.stride;
         scratch.bookmarks.resize(rows, 0);
         scratch.run.scratch(len);
         scratch.totals.scratch(len).fill(0.0);
