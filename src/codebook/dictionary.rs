@@ -14,7 +14,10 @@ use crate::{Context, Result};
 
 /// Atoms whose residuals are computed at once, in parallel.
 const BLOCK: usize = 96;
+/// One batch of the lasso, so that even a small batch of points gives every thread a task.
 const POINTS_PER_TASK: usize = 24;
+/// Two of the product's six-row tiles, which cuts a block into eight tasks.
+const ATOMS_PER_TASK: usize = 12;
 
 /// A non-zero of a code: its point within the task, its atom and its value.
 type Entry = (usize, usize, f32);
@@ -91,7 +94,9 @@ impl Surrogate {
             let len = atoms.len() / d;
             let a = &self.a[first * count..][..len * count];
             products.fill(0.0);
-            let tasks = products.par_chunks_mut(12 * stride).zip(a.par_chunks(12 * count));
+            let tasks = products
+                .par_chunks_mut(ATOMS_PER_TASK * stride)
+                .zip(a.par_chunks(ATOMS_PER_TASK * count));
             tasks.for_each(|(out, a)| packed.add_product(ctx.level(), a, out));
             dispatch!(ctx.level(), simd => {
                 self.move_block(simd, first, atoms, &mut products, &mut packed)

@@ -13,6 +13,7 @@ use crate::linalg::{Packed, load};
 use crate::runtime::{Aligned, Level};
 use crate::{Context, Result};
 
+/// Rows multiplied by the atoms at a time: four of the product's six-row tiles.
 const BATCH: usize = 24;
 /// Keeps dependent atoms solvable: the long step that results drops one of them.
 const RIDGE: f64 = 1e-6;

@@ -13,6 +13,8 @@ use crate::{Context, Result};
 
 /// Smaller posteriors are dropped. Power normalisation magnifies them, so this is low.
 const NEGLIGIBLE: f32 = 1e-6;
+/// Points scored at a time: whole six-row tiles of the product, and few enough that the product of
+/// their totals, each at most the number of components, stays within f64.
 const BATCH: usize = 48;
 
 #[derive(Clone, Debug)]
@@ -260,6 +262,7 @@ pub fn fit_mixture(
                 let likelihood = mixture.accumulate(points, |_| 0, scratch, &mut statistics);
                 ctx.check().map(|()| (likelihood, statistics))
             };
+            // At most 64 sets of statistics are held, and each is worth at least 1024 points.
             let chunks = points.par_chunks(d * count.div_ceil(64).max(1024));
             let parts: Vec<_> = chunks.map_init(Scratch::default, gather).collect::<Result<_>>()?;
             let mut sums = vec![0.0; mixture.statistics_len()];

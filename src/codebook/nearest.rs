@@ -16,6 +16,7 @@ use crate::{Context, Result};
 pub const MAX_NEIGHBOURS: usize = 16;
 /// Points scored at a time, so that their scores stay in the first-level cache.
 const BATCH: usize = 12;
+/// Measuring more candidates than this costs far more than copying the point and its answer.
 const LONG_SHORTLIST: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -208,6 +209,7 @@ impl Words {
         k: usize,
         out: &mut [Neighbour],
     ) -> Result<()> {
+        /// Points in a task: whole batches, enough to outweigh scheduling it.
         const CHUNK: usize = 20 * BATCH;
         self.check_neighbours(k)?;
         check_length(

@@ -11,6 +11,7 @@ use crate::error::check_value;
 use crate::linalg::{dot, load};
 use crate::runtime::Level;
 
+/// L2-Hys's limit on one value of a unit block, from Dalal and Triggs.
 const CLIP: f32 = 0.2;
 /// Added to squared norms, so that a flat block stays near zero.
 const SOFTENING: f32 = 1e-10;

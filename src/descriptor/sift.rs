@@ -15,6 +15,7 @@ use crate::error::check_value;
 use crate::linalg::load;
 use crate::runtime::{Aligned, Level};
 
+/// 4 x 4 bins of 8 orientations.
 const LENGTH: usize = 128;
 /// The window's deviation, in bins.
 const WINDOW: f32 = 2.0;

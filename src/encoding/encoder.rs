@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::{Simd, dispatch};
 
+use super::projection::BATCH;
 use super::{Cells, Code, Norm, Normalisation, Pooling, Projection, code, projection};
 use crate::Result;
 use crate::descriptor::{Descriptor, Image};
@@ -212,7 +213,6 @@ impl Encoder {
         descriptors: &[f32],
         out: &mut [f32],
     ) -> Result<()> {
-        const BATCH: usize = 96;
         let input = self.projection.input();
         check_length("the descriptors", descriptors.len(), positions.len() * input)?;
         let mut pools = self.start(out)?;

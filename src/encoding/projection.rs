@@ -7,6 +7,10 @@ use crate::error::{check_length, check_value, count_rows};
 use crate::linalg::{Packed, centre_rows};
 use crate::runtime::{Aligned, Level};
 
+/// Descriptors taken at a time from a list: about a line of an image's grid, and whole batches of
+/// every coder (12, 24 or 48).
+pub(super) const BATCH: usize = 96;
+
 #[derive(Debug)]
 struct Pca {
     mean: Vec<f32>,
@@ -96,7 +100,6 @@ impl Projection {
         descriptors: &[f32],
         out: &mut [f32],
     ) -> Result<()> {
-        const BATCH: usize = 96;
         check_length("the descriptors", descriptors.len(), positions.len() * self.input)?;
         check_length("the output", out.len(), positions.len() * self.output())?;
         let mut scratch = Scratch::default();

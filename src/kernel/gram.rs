@@ -158,6 +158,7 @@ fn add_transposed<T: Real>(strip: &[T], columns: usize, out: &mut [T]) {
 
 /// Copies the lower triangle over the upper, within `rows`, the first of which is row `first`.
 fn mirror<T: Real>(rows: &mut [T], n: usize, first: usize) {
+    /// Rows transposed at a time: a cache line of f32.
     const BAND: usize = 16;
     let count = rows.len() / n;
     if count <= BAND {

@@ -96,6 +96,7 @@ pub fn squared_lengths(ctx: &Context, x: &Features, map: &ValueMap) -> Result<Ve
         ctx.check()?;
         Ok(dispatch!(ctx.level(), simd => squared_length(simd, x, map, row, reader)))
     };
+    // A task reads at least 2^16 columns, to outweigh scheduling it.
     let rows = (0..x.rows()).into_par_iter().with_min_len((1usize << 16).div_ceil(x.width()));
     ctx.run(0, || rows.map_init(Reader::default, length).collect())
 }

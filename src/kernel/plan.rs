@@ -8,7 +8,8 @@ use crate::runtime::Real;
 
 /// Above this share of non-zeros the dense product beats the sparse one, or twice it the rounded.
 const DENSE_FROM: f64 = 0.35;
-/// Lines in a panel that stays in the first-level cache, and in the second.
+/// Lines in a panel that stays in the first-level cache, and in the second: at 256 bytes a line,
+/// 32 KiB and 512 KiB.
 const LINES: (usize, usize) = (128, 2048);
 /// The least and the most memory for packed images, unless a quarter of the Gram matrix is more.
 /// Less stays in cache, and costs fewer page faults.
@@ -50,6 +51,7 @@ pub(super) fn plan<T: Real>(
     let shift = (lines / (regions * components)).max(1).ilog2();
 
     let value_bytes = (components * size_of::<T>()) as f64;
+    // A sparse entry also has a place, of 4 bytes, and a rounded one a packed pair, of 4 more.
     let word_bytes = |x: &Features, share: f64| {
         (x.rows() * regions) as f64
             * match storage {

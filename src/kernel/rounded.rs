@@ -12,8 +12,9 @@ use super::chunking::Place;
 use crate::linalg::{ROUNDING_SHIFT, largest_size, load, pack_pair, panel_width, rounded_bits};
 use crate::runtime::Aligned;
 
+/// The images in a panel.
 const WIDTH: usize = panel_width::<f32>();
-/// The largest integer in a panel.
+/// The largest integer in a panel: 13 bits, which leaves 18 of a sum's 31 for `BUDGET`.
 const LEVELS: f32 = 8191.0;
 /// The most that the integers of one image's entries in a chunk may add up to, in size. Together
 /// with `LEVELS`, and half a step of rounding for each, it keeps sums within 31 bits.
@@ -41,6 +42,7 @@ impl RoundedEntries {
             }
             let total = sizes.reduce_sum() + tail.iter().map(|x| x.abs()).sum::<f32>();
             let largest = largest_size(values);
+            // No integer may leave 16 bits, which end at 32 767.
             let step = (total / BUDGET).max(largest / 32_000.0).max(f32::MIN_POSITIVE);
             let inverse = step.recip();
             let pairs = &mut self.pairs[run[0]..run[1]];

@@ -152,7 +152,7 @@ pub(crate) struct Scratch {
 }
 
 impl Quantised {
-    /// Vectors are padded with zeros to a multiple of this.
+    /// Vectors are padded with zeros to a multiple of this: the widest vector of f32.
     pub const PADDING: usize = 16;
 
     pub fn new(level: Level, columns: &[f32], depth: usize) -> Self {

@@ -46,6 +46,7 @@ fn row_chunks(x: &Features) -> impl IndexedParallelIterator<Item = Range<usize>>
 fn summarise_values<S: Simd, T: Real>(simd: S, values: &[T]) -> Summary {
     let lanes = Vector::<T, S>::LEN;
     let chunks = values.chunks_exact(lanes);
+    // The tail, padded with zeros. No vector has more than 16 lanes.
     let mut last = [T::ZERO; 16];
     last[..chunks.remainder().len()].copy_from_slice(chunks.remainder());
     let zero = Vector::<T, S>::splat(simd, T::ZERO);

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+/// The bytes in a cache line of x86, and in its widest vector.
 const LINE: usize = 64;
 
 /// A slice of `T` whose first element is 64-byte aligned.

@@ -32,7 +32,7 @@ impl Store for GramStore<'_> {
         self.images
     }
 
-    /// Rows that stay in the shared cache while every problem takes its turn.
+    /// Rows that stay in the shared cache while every problem takes its turn: 8 MiB of f32.
     fn batch_len(&self, _problems: usize) -> usize {
         (2usize << 20).div_ceil(self.images.max(1))
     }

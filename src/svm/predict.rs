@@ -15,6 +15,7 @@ use crate::matrix::Features;
 use crate::runtime::Aligned;
 use crate::{Context, Result};
 
+/// The lanes of `f32x16`: the widest vector, and a cache line.
 const LANES: usize = 16;
 /// Weights in use at a time: half of a second-level cache.
 pub(super) const CACHED_WEIGHTS: usize = 1 << 17;

@@ -14,6 +14,7 @@ use crate::matrix::{Entries, Features};
 use crate::runtime::{Aligned, Level};
 use crate::{Context, Result};
 
+/// The lanes of `f32x16`: the widest vector, and a cache line.
 const LANES: usize = 16;
 
 /// One image's non-zeros, expanded.
@@ -293,6 +294,7 @@ impl Store for StreamStore<'_> {
     /// fetching each state, within a small share of the input's size.
     fn batch_len(&self, problems: usize) -> usize {
         let images = self.images().max(1);
+        // An offset, and the components of u and of v.
         let entry_bytes = 4 + 8 * self.components;
         let bytes = (2 * problems * self.state_len()).clamp(1 << 20, 32 << 20).min(self.nonzeros);
         (bytes * images / (self.nonzeros.max(1) * entry_bytes)).max(8)

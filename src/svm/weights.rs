@@ -18,6 +18,7 @@ use crate::matrix::{Features, density};
 use crate::runtime::{Aligned, Real};
 use crate::{Context, Result};
 
+/// The lanes of `f32x16`: the widest vector, and a cache line.
 const LANES: usize = 16;
 /// A run has as many rows as give the average column this many terms.
 const TERMS_IN_A_RUN: f64 = 32.0;
