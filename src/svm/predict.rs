@@ -3,8 +3,6 @@
 //! Weights have shape (N * d, components, classes), so a non-zero meets all classes in a few
 //! vector operations, and a score costs the same for any number of support vectors.
 
-use std::ops::Range;
-
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
@@ -84,28 +82,23 @@ fn add_scores<S: Simd, const VECTORS: usize>(
     }
 }
 
-/// Adds what `columns` give to the scores of each image, which comes with its row and bookmark.
+/// Adds what one image's `entries` give to its score for each class.
 #[inline(always)]
-fn score_images<'a, S: Simd>(
+fn score_entries<S: Simd>(
     simd: S,
-    (x, u): (&Features, &ValueMap),
-    columns: Range<usize>,
+    entries: (&[u32], &[f32]),
+    components: usize,
     part: Part,
-    reader: &mut Reader,
-    images: impl Iterator<Item = ((usize, &'a mut u32), &'a mut [f64])>,
+    out: &mut [f64],
 ) {
-    let components = u.components();
-    for (place, out) in images {
-        let entries = reader.read(simd, x, u, place, columns.clone());
-        let mut first = 0;
-        while first < out.len() {
-            if out.len() - first > 3 * LANES {
-                add_scores::<S, 4>(simd, entries, components, part, first, out);
-                first += 4 * LANES;
-            } else {
-                add_scores::<S, 1>(simd, entries, components, part, first, out);
-                first += LANES;
-            }
+    let mut first = 0;
+    while first < out.len() {
+        if out.len() - first > 3 * LANES {
+            add_scores::<S, 4>(simd, entries, components, part, first, out);
+            first += 4 * LANES;
+        } else {
+            add_scores::<S, 1>(simd, entries, components, part, first, out);
+            first += LANES;
         }
     }
 }
@@ -127,6 +120,7 @@ pub fn scores(
     }
     let step = CACHED_WEIGHTS.div_ceil(classes * components);
     let rows = x.rows().div_ceil(2 * ctx.pool().current_num_threads()).min(1024);
+    let level = ctx.level();
     let score_block = |(reader, copy): &mut (Reader, Aligned<f32>),
                        (block, out): (usize, &mut [f64])| {
         let mut bookmarks = vec![0; rows];
@@ -151,9 +145,12 @@ pub fn scores(
                 part.weights = copy;
             }
             let images = (block * rows..).zip(&mut bookmarks).zip(out.chunks_exact_mut(classes));
-            dispatch!(ctx.level(), simd => {
-                score_images(simd, (x, u), columns, part, reader, images)
-            });
+            // Reading and scoring are two kernels, so that each has the registers to itself.
+            for (place, out) in images {
+                let columns = columns.clone();
+                let entries = dispatch!(level, simd => reader.read(simd, x, u, place, columns));
+                dispatch!(level, simd => score_entries(simd, entries, components, part, out));
+            }
             ctx.check()?;
         }
         ctx.advance(out.len() / classes)
