@@ -71,7 +71,7 @@ fn add_scores<S: Simd, const VECTORS: usize>(
 ) {
     let weights = &part.weights[first..];
     let stride = part.stride;
-    let mut sums = specialise!(stride in [16] => specialise!(components in [1, 2] => {
+    let mut sums = specialise!(stride in [16] => specialise!(components in [1, 2, 3] => {
         sum_entries::<S, VECTORS>(simd, entries, components, Part { weights, stride, ..part })
     }));
     if VECTORS == 1 {
