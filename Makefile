@@ -5,7 +5,7 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 export PATH := $(BIN):$(PATH)
 
-.PHONY: build demo test lint wheel check-wheel compare lock
+.PHONY: build demo test test-oldest lint wheel check-wheel compare lock
 
 .venv/.locked: requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -21,6 +21,9 @@ demo: build
 test: build
 	cargo test --locked --quiet
 	$(BIN)/pytest -q
+
+test-oldest:
+	PYTHON=$(PYTHON) bash .ci/oldest
 
 lint: .venv/.locked
 	$(BIN)/ruff check .
