@@ -80,6 +80,7 @@ def test_an_unfinished_program_is_reported(monkeypatch):
     assert np.linalg.eigvalsh(R)[0] > -1e-12
 
 
+@pytest.mark.filterwarnings("ignore:The semidefinite program")  # R must be valid even then
 @settings(max_examples=25)
 @given(
     st.integers(1, 6),
