@@ -105,9 +105,19 @@ class Features:
         """Return a copy to keep in a model, sparse if that is smaller."""
         if self.pattern is None and self.density > 0.5:
             return np.array(self.values, dtype)
-        parts = batches(len(self), 4 * self.width * (1 if self.pattern is None else self.density))
-        blocks = [sparse.csr_array(self[rows].matrix()).astype(dtype) for rows in parts]
+        if self.pattern is not None:
+            return RegionFeatures(self.matrix().astype(dtype), self.shape[1])
+        parts = batches(len(self), self.width, 1 << 22)
+        blocks = [_compressed(self.matrix()[rows]).astype(dtype, copy=False) for rows in parts]
         return RegionFeatures(sparse.vstack(blocks, format="csr"), self.shape[1])
+
+
+def _compressed(rows: np.ndarray) -> sparse.csr_array:
+    """Return a few dense rows as CSR, several times faster than SciPy does."""
+    places = np.flatnonzero(rows != 0)
+    starts = np.searchsorted(places, np.arange(len(rows) + 1) * rows.shape[1]).astype(np.int32)
+    columns = places.astype(np.uint32) % np.uint32(rows.shape[1])
+    return sparse.csr_array((rows.ravel()[places], columns.view(np.int32), starts), rows.shape)
 
 
 def column_names(regions: int, words: int) -> np.ndarray:
