@@ -49,7 +49,8 @@ class _Shard(NamedTuple):
 def _search_shard(
     queries: Features, p: Exponent, R: np.ndarray, k: int, n_jobs: int | None, shard: _Shard
 ) -> Matches:
-    run, results = job(n_jobs), []
+    run = job(n_jobs)
+    results = []
     for rows in batches(len(queries), 1, _TILE[0]):
         own = inverse_norms(self_kernel(run, p, R, queries[rows], np.float32)).astype(np.float32)
         best: list[Matches] = []
@@ -164,7 +165,8 @@ class HSMIndex(RegionEstimator):
 
         With fewer than k indexed images, all of them are returned.
         """
-        queries, images = self._check_input(X, "scales_"), Features.trusted(self.features_)
+        queries = self._check_input(X, "scales_")
+        images = Features.trusted(self.features_)
         k = min(check_count("k", k), len(images))
         require_memory(40 * len(queries) * k, "The matches", "Lower k, or search for fewer images.")
         parts = [

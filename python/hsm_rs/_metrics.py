@@ -48,7 +48,8 @@ def mean_average_precision(
         raise ValueError(
             f"truth and scores must both be (n, C), got {truth.shape} and {scores.shape}."
         )
-    weights, values = np.broadcast_to(1.0 if weights is None else weights, truth.shape), []
+    weights = np.broadcast_to(1.0 if weights is None else weights, truth.shape)
+    values = []
     for columns in zip(truth.T, scores.T, weights.T, strict=True):
         y, score, weight = (column[columns[2] > 0] for column in columns)
         if not y.any():

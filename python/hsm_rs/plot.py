@@ -90,7 +90,8 @@ def _outline(ax: Axes, box: np.ndarray, **style: object) -> None:
 
 def _tilings(boxes: np.ndarray) -> list[list[int]]:
     """Split the regions, in order, into runs that do not overlap."""
-    overlap, runs = Layout(boxes).overlap(), [[0]]
+    overlap = Layout(boxes).overlap()
+    runs = [[0]]
     resized = np.abs(np.diff(boxes[:, 2:] - boxes[:, :2], axis=0, append=0)).max(axis=1) > 1e-9
     for q in range(1, len(boxes)):
         if overlap[q, runs[-1]].max() > 1e-9 or (resized[q - 1] and not resized[q]):  # a new grid
@@ -107,11 +108,15 @@ def region(
     Features that overlap go in separate panels. The region `index` is outlined.
     """
     R = check_square(R)
-    boxes, row = _boxes(layout, len(R)), R[check_count("index", index, 0, len(R) - 1)]
-    others, tilings = np.delete(row, index), _tilings(boxes)
-    scale, colours = _scale(others), _COLOURS
+    boxes = _boxes(layout, len(R))
+    row = R[check_count("index", index, 0, len(R) - 1)]
+    others = np.delete(row, index)
+    tilings = _tilings(boxes)
+    scale = _scale(others)
+    colours = _COLOURS
     if len(others) > 1 and 0 < others.min() < others.max():  # one sign needs only one hue
-        scale, colours = Normalize(others.min(), others.max()), colormaps["Reds"]
+        scale = Normalize(others.min(), others.max())
+        colours = colormaps["Reds"]
     figure, axes = _axes(len(tilings), (2.4 * len(tilings) + 1.4, 2.9))
     for ax, tiling in zip(axes, tilings, strict=True):
         _backdrop(ax, image)
@@ -200,7 +205,8 @@ def match(
         half the strongest pairs of two regions (dashed lines).
     """
     shares = check_square(shares, "shares")
-    boxes, half = _boxes(layout, len(shares)), check_count("n_pairs", n_pairs) // 2
+    boxes = _boxes(layout, len(shares))
+    half = check_count("n_pairs", n_pairs) // 2
     ranked = [
         divmod(int(i), len(shares)) for i in np.argsort(-shares, axis=None) if shares.flat[i] > 0
     ]
@@ -227,6 +233,7 @@ def match(
         figure.add_artist(link).set_in_layout(False)
     if pairs:
         figure.legend(handles=figure.artists, loc="outside lower center", ncols=3)
-    total, across = shares.sum(), shares.sum() - shares.trace()
+    total = shares.sum()
+    across = shares.sum() - shares.trace()
     figure.suptitle(f"K = {total:.4g}, of which {across:.4g} is between different regions")
     return figure

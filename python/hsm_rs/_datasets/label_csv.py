@@ -195,7 +195,8 @@ def _folders_of(table: Table) -> list[str]:
 def _folder_classes(table: Table) -> np.ndarray | None:
     """The classes of names such as cat/a.jpg: their folders, if those lie side by side."""
     folders = _folders_of(table)
-    classes, parents = {}, set()
+    classes = {}
+    parents = set()
     for folder in set(folders):
         *above, classes[folder] = posixpath.normpath(folder).split("/")
         parents.add(tuple(name for name in above if not split_mentioned(name)))

@@ -42,7 +42,8 @@ def _seed_words(points: np.ndarray, count: int, random: np.random.Generator) -> 
     a few large rounds, which costs no more than an iteration.
     """
     points = points[: max(20 * count, 4096)]
-    words, distances = np.empty((0, points.shape[1]), np.float32), np.ones(len(points))
+    words = np.empty((0, points.shape[1]), np.float32)
+    distances = np.ones(len(points))
     while len(words) < count:
         size = min(len(words) // 4 + 1, count - len(words))
         # The largest of these keys are a weighted sample without replacement.

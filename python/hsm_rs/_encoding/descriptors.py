@@ -80,7 +80,8 @@ class BuiltInDescriptor(Descriptor):
 
     def _pixels(self, picture: Picture, max_size: int | None) -> np.ndarray:
         pixels = super()._pixels(picture, max_size)
-        least, size = self._compiled().minimum_side, pixels.shape[1::-1]
+        least = self._compiled().minimum_side
+        size = pixels.shape[1::-1]
         if min(size) < least:
             original = original_size(cast(ImageLike, picture.source))
             scaled = "" if original == size else " ({} x {} once scaled down)".format(*size)
@@ -104,7 +105,8 @@ class BuiltInDescriptor(Descriptor):
         length: int | None = None,
         run: _core.Job | None = None,
     ) -> Described:
-        core, planes = self._compiled(), self._planes(picture, max_size)
+        core = self._compiled()
+        planes = self._planes(picture, max_size)
         count, length = core.shape(planes)
         values = zeros((count, length), np.float32, "The descriptors", "Lower max_size.")
         described = Described(np.empty((count, 2), np.float32), values)

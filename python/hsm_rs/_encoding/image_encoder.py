@@ -36,7 +36,9 @@ class _SparseRows:
     """A CSR matrix that grows in place, and stops while there is still memory to say so."""
 
     def __init__(self) -> None:
-        self.values, self.columns, self.starts = bytearray(), bytearray(), [0]
+        self.values = bytearray()
+        self.columns = bytearray()
+        self.starts = [0]
         self.allowed = 0
 
     def append(self, columns: np.ndarray, values: np.ndarray) -> None:
@@ -151,7 +153,9 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
             for rows in parts
         ]
         results = cluster.map_shards(partial(self._encode_here, marked, False), tasks)
-        dense, rows, marks = self._dense_output(len(images)), _SparseRows(), []
+        dense = self._dense_output(len(images))
+        rows = _SparseRows()
+        marks = []
         for part, result in zip(
             parts, progress_bar("Encoding", self.verbose, results, len(tasks)), strict=True
         ):
@@ -178,7 +182,8 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         """Encode some images, given with the place of the first in the user's list."""
         images, first = shard
         encode = self._compile()
-        dense, rows = self._dense_output(len(images)), _SparseRows()
+        dense = self._dense_output(len(images))
+        rows = _SparseRows()
         marks = np.zeros((len(images), 2), np.uint64)
 
         def nonzeros(picture: Picture) -> tuple[np.ndarray, np.ndarray] | None:

@@ -105,7 +105,8 @@ LayoutSpec: TypeAlias = ArrayLike | Layout
 
 def _coverage(intervals: np.ndarray, count: int) -> np.ndarray:
     """Return the share of each interval that lies in each of `count` equal parts of [0, 1]."""
-    (low, high), edges = intervals.T, np.arange(count + 1) / count
+    (low, high) = intervals.T
+    edges = np.arange(count + 1) / count
     lengths = np.minimum(high[:, None], edges[1:]) - np.maximum(low[:, None], edges[:-1])
     return np.maximum(lengths, 0) / (high - low)[:, None]
 
@@ -135,7 +136,8 @@ def pool_regions(
     array([2.5, 1.5, 3.5], dtype=float32)
     """
     check_choice("pooling", pooling, ["mean", "max"])
-    maps, boxes = np.asarray(feature_maps), Layout(layout).boxes
+    maps = np.asarray(feature_maps)
+    boxes = Layout(layout).boxes
     if maps.dtype.kind not in "biuf":
         raise ValueError(f"feature_maps must hold real numbers, but its type is {maps.dtype}.")
     if maps.ndim != 4 or 0 in maps.shape[1:] or channel_axis not in (1, 3, -3, -1):

@@ -31,7 +31,9 @@ def sample_descriptors(
 
     random = np.random.default_rng(seed)
     order = random.permutation(len(images)).tolist()
-    parts, marks, total = [], [], 0
+    parts = []
+    marks = []
+    total = 0
     with progress_bar("Sampling", verbose, total=wanted) as bar:
         for part, mark in for_each_picture(draw, images, order, n_jobs):
             parts += [part] if len(part.positions) else []

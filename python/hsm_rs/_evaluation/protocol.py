@@ -46,7 +46,8 @@ def _run_round(
     result: Evaluation, encoder: ImageEncoder | None, methods: Mapping[str, Pipeline], split: Split
 ) -> tuple[dict[str, Pipeline], dict[str, np.ndarray]]:
     """Return each method, fitted, and its scores of the test images. Marks are noted on the way."""
-    data, (train, test) = result.data, split
+    data = result.data
+    (train, test) = split
     if encoder is not None:
         with result.watch.timing("codebook"):
             encoder = clone(encoder).fit(data.take(train).paths)
@@ -58,7 +59,8 @@ def _run_round(
             X, data.marks[rows] = encoder.encode(data.take(rows).paths or [])
         return X
 
-    X, models = features(train), {}
+    X = features(train)
+    models = {}
     for name, method in methods.items():
         with result.methods[name].watch.timing("fit"):
             models[name] = clone(method).fit(X, data.y[train])

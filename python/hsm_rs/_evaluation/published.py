@@ -161,7 +161,8 @@ def _comparison(per_class: int, figure: float) -> Experiment:
 
 
 def _caltech101() -> list[Experiment]:
-    protocol, experiments = {"train_per_class": 30}, []
+    protocol = {"train_per_class": 30}
+    experiments = []
     for name, descriptor, figures in [
         ("SIFT", _SIFT, (51.5, 64.4, 73.3, 74.7)),
         ("HOG 8", HOG(8), (48.9, 59.4, 68.4, 69.4)),
@@ -179,7 +180,9 @@ def _caltech101() -> list[Experiment]:
     for n_words in (256, 512, 1024, 2048):
         rows = [_ssh_row("K", f"K={n_words}, {kind.upper()}", None, kind) for kind in POOLINGS]
         experiments.append(Experiment(_sparse(n_words), rows, protocol))
-    sides, first, rows = (2, 4, 6, 8, 10), 1, [_ssh_row("D", "D=0, BOF", None, "bof")]
+    sides = (2, 4, 6, 8, 10)
+    first = 1
+    rows = [_ssh_row("D", "D=0, BOF", None, "bof")]
     for side in sides:
         rows.append(
             _ssh_row(

@@ -71,17 +71,16 @@ def _table(rows: Sequence[Sequence[str]], shares: np.ndarray | None = None) -> s
 
 def _confusion(result: Evaluation, outcome: Outcome) -> str:
     truth = np.concatenate([result.data.y[test] for _, test in result.splits])
-    predicted, names = (
-        np.concatenate(outcome.predictions),
-        list(map(str, result.classes)),
-    )
+    predicted = np.concatenate(outcome.predictions)
+    names = list(map(str, result.classes))
     if truth.ndim == 1:
         classes = np.unique(result.data.y)
         counts = np.zeros((len(classes), len(classes)))
         np.add.at(counts, (np.searchsorted(classes, truth), np.searchsorted(classes, predicted)), 1)
         totals = counts.sum(axis=1)
     else:
-        counts, totals = truth.T.astype(float) @ predicted, truth.sum(axis=0)
+        counts = truth.T.astype(float) @ predicted
+        totals = truth.sum(axis=0)
     shares = counts / np.maximum(totals, 1)[:, None]
     note = "<p>Of the test images with each row's label, the percentage given each column's.</p>"
     if len(names) > _LARGEST_TABLE:
@@ -112,20 +111,25 @@ def _relationship(R: np.ndarray) -> str:
 
 def _mistakes(result: Evaluation, outcome: Outcome) -> Iterable[str]:
     """Yield a figure for each of the last round's most confident mistakes."""
-    data, (train, test) = result.data, result.splits[-1]
+    data = result.data
+    (train, test) = result.splits[-1]
     truth, predicted, values = data.y[test], outcome.predictions[-1], outcome.values[-1]
     if truth.ndim == 2:
-        wrong, names = truth != predicted, np.array(result.classes, str)
-        badness, failed = (np.abs(values) * wrong).sum(axis=1), wrong.any(axis=1)
+        wrong = truth != predicted
+        names = np.array(result.classes, str)
+        badness = (np.abs(values) * wrong).sum(axis=1)
+        failed = wrong.any(axis=1)
         truth, predicted = (
             np.array([", ".join(names[row > 0]) or "none" for row in a]) for a in (truth, predicted)
         )
     else:
         values = np.stack([-values, values], axis=1) if values.ndim == 1 else values
         own = np.unique(data.y[train]) == truth[:, None]
-        badness, failed = values.max(axis=1) - (values * own).sum(axis=1), truth != predicted
+        badness = values.max(axis=1) - (values * own).sum(axis=1)
+        failed = truth != predicted
     for i in [i for i in np.argsort(-badness) if failed[i]][:_MISTAKES]:
-        name, picture = f"row {test[i]}", ""
+        name = f"row {test[i]}"
+        picture = ""
         if data.paths is not None:
             name = (path := Path(data.paths[test[i]])).name
             if path.is_file():  # features may have been encoded on another machine

@@ -81,7 +81,8 @@ class Evaluation:
         """
         outcomes = list(self.methods.values())
         differences = np.subtract(outcomes[-1].scores, outcomes[0].scores)
-        gain, rounds = float(differences.mean()), len(differences)
+        gain = float(differences.mean())
+        rounds = len(differences)
         if rounds < 2 or np.ptp(differences) < 1e-9:
             return gain, None
         n_train, n_test = self.sizes()

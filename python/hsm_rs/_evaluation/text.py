@@ -43,7 +43,8 @@ def describe_omissions(result: Evaluation) -> Iterator[str]:
 
 def describe_gain(result: Evaluation) -> str:
     """Return a sentence that compares the last method with the first, if there are two."""
-    names, (gain, p_value) = list(result.methods), result.gain()
+    names = list(result.methods)
+    (gain, p_value) = result.gain()
     if len(names) < 2:
         return ""
     test = (

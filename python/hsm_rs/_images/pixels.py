@@ -127,7 +127,8 @@ def _pil_image_of_integers(bands: np.ndarray, missing: np.ndarray | None) -> Ima
     if bands.dtype.kind == "b":
         bands = np.where(bands, np.uint8(255), np.uint8(0))
     elif bands.dtype != np.uint8:
-        low, high = bands.min(), bands.max()
+        low = bands.min()
+        high = bands.max()
         if low < 0 or high > 255 or (low, high) == (0, 1):
             raise ValueError(
                 f"The white level of an {bands.dtype} image with values from {low} to {high} is "

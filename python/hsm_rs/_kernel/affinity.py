@@ -52,14 +52,17 @@ def _sharing(targets: Targets) -> np.ndarray:
 def _by_sums(
     run: _core.Job, x: Features, phi: ValueMap, targets: Targets, per_class: bool, centre: bool
 ) -> np.ndarray:
-    sizes, sets = targets.group_weights(), targets.label_sets
-    total, count = sizes.sum(), x.shape[1]
+    sizes = targets.group_weights()
+    sets = targets.label_sets
+    total = sizes.sum()
+    count = x.shape[1]
     held = len(targets.classes) if per_class else targets.n_groups
     require_memory(48 * held * count**2, "The affinity", "Use fewer regions.")
     # `same` sums over pairs within a class, and `touching` over all pairs that have a weight.
     same, touching = np.zeros((2, len(targets.classes) if per_class else 1, count, count))
     sharing = None if sets is None or per_class else _sharing(targets)
-    magnitude, core_map = 0.0, phi.core()
+    magnitude = 0.0
+    core_map = phi.core()
     word_bytes = 8 * targets.n_groups * count * phi.n_components
     for words in batches(x.shape[2], word_bytes, int(np.clip(x.nonzeros, 1 << 20, 1 << 26))):
         sums = np.zeros((targets.n_groups, count, (words.stop - words.start) * phi.n_components))
@@ -208,7 +211,8 @@ def affinity_matrix(
     exponent = kernel_exponent(kernel, p)
     x = check_features(X, signed=exponent is None, n_regions=n_regions, n_jobs=n_jobs)
     targets = check_targets(y, len(x), sample_weight)
-    run, phi = job(n_jobs), None
+    run = job(n_jobs)
+    phi = None
     if exponent != -np.inf:
         phi = choose_map(run, x, exponent, targets.weights, Fineness.for_affinity(exponent))
     if phi is not None and exponent is None and center:  # only signed values can lie so far out

@@ -52,7 +52,8 @@ def gram_from(
     """
     if origin is None:
         return gram(run, p, R, x, y, np.float32)
-    point, y = Features.trusted(origin[None]), y or x
+    point = Features.trusted(origin[None])
+    y = y or x
     wide = partial(gram, run, p, R, dtype=np.float64)
     by_column = wide(point, y) - wide(point, None)
     out = zeros((len(x), len(y)), np.float32, "The Gram matrix", "Take fewer rows.")
@@ -80,7 +81,8 @@ def self_kernel(
 ) -> np.ndarray:
     """Return K(x, x) for each image, in float64."""
     folded = np.triu(R + R.T) - np.diag(R.diagonal())
-    pairs, weights = np.argwhere(folded), folded[folded != 0]
+    pairs = np.argwhere(folded)
+    weights = folded[folded != 0]
     parts = (
         region_kernels(run, p, x[rows], None, pairs, dtype)
         for rows in batches(len(x), 8 * len(pairs))
@@ -157,7 +159,8 @@ def hsm_kernel(
     >>> hsm_kernel([[[1.0], [0.0]]], [[[0.0], [1.0]]], R=[[1, 0.5], [0.5, 1]])
     array([[0.5]])
     """
-    exponent, run = kernel_exponent(kernel, p), job(n_jobs)
+    exponent = kernel_exponent(kernel, p)
+    run = job(n_jobs)
     x, y, R, dtype = _check_pair(X, Y, R, exponent, n_regions, n_jobs)
     # Within this bound no sum can overflow.
     bound = float(np.abs(R).sum()) * x.shape[2] * max(x.largest, (y or x).largest, 1.0) ** 2

@@ -94,7 +94,8 @@ class AdditiveKernelMap(_KernelMap):
 
     def transform(self, X: FeatureInput) -> Matrix | RegionFeatures:
         """Return the mapped features."""
-        x, run = self._check_input(X, "map_"), job(self.n_jobs)
+        x = self._check_input(X, "map_")
+        run = job(self.n_jobs)
         if x.pattern is None:
             return x.like_input(mapped(run, x, self.map_), x.shape[1])
         (starts, columns), count = x.pattern, self.n_components_
@@ -159,11 +160,14 @@ class HSMFeatureMap(_KernelMap):
             self.relationship, ["shared", "identity"], self.gamma, self.relationship_penalty
         )
         x = self._check_fit_input(X, flat_regions=choice.flat_regions)
-        related, weights = Related(choice.fixed(x)), np.ones(len(x))
+        related = Related(choice.fixed(x))
+        weights = np.ones(len(x))
         if choice.needs_labels:
-            run, targets = job(self.n_jobs), check_targets(y, len(x), sample_weight)
+            run = job(self.n_jobs)
+            targets = check_targets(y, len(x), sample_weight)
             found, phi = learning_view(run, x, kernel_exponent(self.kernel, self.p), targets)
-            related, weights = choice.learn(run, x, found, phi, targets), found.weights
+            related = choice.learn(run, x, found, phi, targets)
+            weights = found.weights
         self.R_, self.A_, self.gamma_ = related
         with serial_blas():
             eigenvalues, vectors = np.linalg.eigh(-self.R_)

@@ -159,7 +159,8 @@ def relationship_stability(
     check_number("fraction", fraction, most=1)
     x = check_features(X, signed=exponent is None, n_regions=n_regions, n_jobs=n_jobs)
     targets = check_targets(y, len(x))
-    run, random = job(n_jobs), check_random_state(random_state)
+    run = job(n_jobs)
+    random = check_random_state(random_state)
     found, phi = learning_view(run, x, exponent, targets)
     results = []
     for _ in range(check_count("n_subsets", n_subsets, least=2)):

@@ -116,7 +116,8 @@ class SelfSimilarity(StatelessTransformer):
         run = job(self.n_jobs)
         _, count, words = x.shape
         keep, compare = _select("keep", self.keep, count), _select("compare", self.compare, count)
-        kept, products = x.matrix(), _products(run, x, compare, self.diagonal)
+        kept = x.matrix()
+        products = _products(run, x, compare, self.diagonal)
         if self.keep is not None and x.pattern is None:
             kept = np.take(x.values, keep, axis=1).reshape(len(x), -1)
         elif self.keep is not None:

@@ -213,6 +213,7 @@ def regression_maps(
         np.prod((position - rest) / (knot - rest), axis=1)
         for knot, rest in zip(knots, others, strict=True)
     ]
-    u, v = np.transpose(basis), power_mean(grid, nodes, p)
+    u = np.transpose(basis)
+    v = power_mean(grid, nodes, p)
     root = np.sqrt(data.scale)
     return _tabulate(u * root, data.scale, bits), _tabulate(v * root, data.scale, bits)

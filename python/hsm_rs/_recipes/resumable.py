@@ -18,7 +18,7 @@ from hsm_rs._encoding.pictures import among
 from hsm_rs._errors import InputError
 from hsm_rs._files.archives import require_disk, writable_path
 from hsm_rs._recipes.pipelines import configure
-from hsm_rs._recipes.training import as_pipeline, split_encoder
+from hsm_rs._recipes.training import split_encoder
 from hsm_rs._runtime import batches, cluster, progress_bar
 from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.feature_files import join_shards, read_member, write_features
@@ -127,9 +127,11 @@ def encode_to_file(
         raise InputError("The model was trained on features, so it has no encoder.")
     if data.X is not None or data.paths is None:
         raise InputError(f"{data.origin} holds features already. Give images.")
-    output, folder = writable_path(path), Path(f"{path}.partial")
+    output = writable_path(path)
+    folder = Path(f"{path}.partial")
     identities = [_identity(image) for image in data.paths]
-    settings = f"{[fingerprint(step) for step in as_pipeline(model)]} {random_state}"
+    steps = [step for step in (given, *tail) if isinstance(step, BaseEstimator)]
+    settings = f"{[fingerprint(step) for step in steps]} {random_state}"
     recipe = _resume(folder, settings, identities)
     if recipe is None:
         recipe = Pipeline([("encoder", deepcopy(given)), *clone(tail).steps])

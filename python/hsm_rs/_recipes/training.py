@@ -65,7 +65,8 @@ def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
     """
     encoder, tail = split_encoder(model)
     _check_encoder(encoder, data)
-    last, rows = tail[-1], np.arange(len(data))
+    last = tail[-1]
+    rows = np.arange(len(data))
     if not isinstance(last, HSMIndex):
         rows = rows if data.is_train is None else rows[data.is_train]
         if not len(rows):

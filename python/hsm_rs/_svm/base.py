@@ -86,7 +86,8 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
 
     def _trainer(self, x: Features, targets: Targets, settings: Settings) -> Trainer:
         """Inspect the features, and choose the kernel that the solver sees."""
-        run, p = job(self.n_jobs), kernel_exponent(self.kernel, self.p)
+        run = job(self.n_jobs)
+        p = kernel_exponent(self.kernel, self.p)
         count = count_or_auto("n_components", self.n_components, most=16)
         found, phi = learning_view(run, x, p, targets, count, centre=settings.fit_intercept)
         u = v = phi
@@ -118,7 +119,8 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
         self.mean_weights_ = trainer.mean_weights
         self.intercept_ = solution.bias
         if trainer.survey.origin is not None:  # the model's scores are relative to it
-            run, p = job(self.n_jobs), kernel_exponent(self.kernel, self.p)
+            run = job(self.n_jobs)
+            p = kernel_exponent(self.kernel, self.p)
             origin = Features.trusted(trainer.survey.origin[None])
             each_R = R.reshape(-1, *R.shape[-2:])
             K = np.vstack([gram(run, p, one, origin, trainer.x, np.float64) for one in each_R])
@@ -139,7 +141,8 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
 
     def decision_function(self, X: FeatureInput) -> np.ndarray:
         """Return the (n, C) scores; for two classes (n,), positive for the second."""
-        x, model = self._check_input(X, "model_"), self.model_
+        x = self._check_input(X, "model_")
+        model = self.model_
         parts = [x]
         if isinstance(model, DualModel):  # any other scores rows faster than they can be sent
             support = Features.trusted(model.support)

@@ -108,7 +108,8 @@ class HSMClassifierCV(BaseHSMClassifier):
     ) -> Iterator[Store]:
         """Yield the store for each gamma. All span every image, so they score the held-out too."""
         linear = isinstance(spm, GramStore) and self.relationship_penalty == "l2"
-        unit, slope = np.abs(A).max() or 1.0, None
+        unit = np.abs(A).max() or 1.0
+        slope = None
         for gamma in self._gammas(A):
             if gamma == np.inf:
                 yield spm
@@ -127,7 +128,8 @@ class HSMClassifierCV(BaseHSMClassifier):
         self, trainer: Trainer, targets: Targets, groups: ArrayLike | None, Cs: np.ndarray
     ) -> np.ndarray:
         """Return the quality of each (gamma, C, fold)."""
-        run, x = job(self.n_jobs), trainer.x
+        run = job(self.n_jobs)
+        x = trainer.x
         folds = make_folds(self.cv, targets, groups, trainer.settings.seed)
         shape = (len(_grid("gammas", self.gammas, _GAMMAS)) + 1, len(Cs), len(folds))
         n_problems = len(targets.classes) * shape[0] * shape[1]
@@ -135,7 +137,8 @@ class HSMClassifierCV(BaseHSMClassifier):
         kind = min(costs, key=costs.__getitem__)
         rough = replace(trainer.settings, tol=max(trainer.settings.tol, 0.01))
         spm = trainer.kernel.store(run, kind, x, np.eye(x.shape[1]))
-        qualities, unfinished = np.full(shape, np.nan), 0
+        qualities = np.full(shape, np.nan)
+        unfinished = 0
         for k, (train, test) in enumerate(progress_bar("Folds", self.verbose, folds)):
             # Held-out images have no weight, so their labels reach neither R nor the SVMs.
             counts = np.bincount(train, minlength=len(x))

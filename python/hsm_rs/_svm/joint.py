@@ -18,7 +18,9 @@ def joint_relationship(trainer: Trainer, problems: Problems) -> np.ndarray:
 
     With W_c = sum_i a_ic y_ic phi(x_i) and M = sum_c W_c W_c', that R is (R M R)^(1/2), scaled.
     """
-    x, phi, count = trainer.x, trainer.phi, trainer.x.shape[1]
+    x = trainer.x
+    phi = trainer.phi
+    count = trainer.x.shape[1]
     run = job(trainer.settings.n_jobs)
     R = np.eye(count)
     for _ in range(UPDATES):

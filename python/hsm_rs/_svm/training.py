@@ -120,7 +120,8 @@ class Trainer:
     def train(self, R: np.ndarray, problems: Problems) -> Result:
         """Return the model, once it is known to be the one that the solver found."""
         solution, kind = self.solve(R, problems)
-        kernel, run = self.kernel, job(self.settings.n_jobs)
+        kernel = self.kernel
+        run = job(self.settings.n_jobs)
         mapped = kernel if isinstance(kernel, MappedKernel) else None
         diverged = solution.diverged.any()
         if mapped and mapped.u is not mapped.v and (diverged or solution.gap.max() > 0.9):
@@ -142,7 +143,8 @@ class Trainer:
 
     def _judge(self, solution: Solution, error: float) -> None:
         """Raise, or warn if the solver was only stopped early."""
-        culprit, gap = self.survey.culprit, solution.gap.max()
+        culprit = self.survey.culprit
+        gap = solution.gap.max()
         if solution.diverged.any() or (solution.converged.all() and not error <= _LARGEST_ERROR):
             symptom = f"scores are off by {error:.2g}" if np.isfinite(error) else "solver diverged"
             raise InputError(

@@ -39,7 +39,8 @@ def _console() -> Iterator[None]:
     """Write results as UTF-8, and the library's warnings and notes as our own lines."""
     if isinstance(sys.stdout, TextIOWrapper):  # a name that is not UTF-8 keeps its own bytes
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    logger, narrator = logging.getLogger("hsm_rs"), _Narrator()
+    logger = logging.getLogger("hsm_rs")
+    narrator = _Narrator()
     with warnings.catch_warnings(), ExitStack() as stack:
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {_text(message)}")
         stack.callback(logger.setLevel, logger.level)

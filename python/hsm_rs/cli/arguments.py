@@ -127,7 +127,8 @@ def classifying(args: Namespace, data: Dataset) -> Pipeline:
     """Return `recipe`, with the classifier that the flags ask for."""
     pipeline = recipe(args, data)
     # Features may have been encoded by an index, or by a bare encoder.
-    classifier, kernel = pipeline[-1], getattr(pipeline[-1], "kernel", "chi2")
+    classifier = pipeline[-1]
+    kernel = getattr(pipeline[-1], "kernel", "chi2")
     if args.cv is not None:
         refuse(args, ["relationship", "gamma", "C"], "--cv chooses these")
         classifier = HSMClassifierCV(kernel)

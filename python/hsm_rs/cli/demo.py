@@ -21,7 +21,8 @@ def write_digits(
     folder: Path, per_class: int = _PER_CLASS, classes: int = 10, seed: int = 0
 ) -> None:
     """Write a folder per class of scikit-learn's digits, enlarged and placed at random."""
-    digits, random = load_digits(n_class=classes), np.random.default_rng(seed)
+    digits = load_digits(n_class=classes)
+    random = np.random.default_rng(seed)
     for label in range(classes):
         (folder / str(label)).mkdir(parents=True)
         for index, pixels in enumerate(digits.images[digits.target == label][:per_class]):

@@ -14,6 +14,7 @@ def run(args: Namespace) -> None:
     data = arguments.usable(args, data, split_encoder(model)[0])
     train(model, data)
     save(configure(model, n_jobs=-1, verbose=False), args.output)
-    count, classes = model[-1].training_.n_images, len(model[-1].classes_)
+    count = model[-1].training_.n_images
+    classes = len(model[-1].classes_)
     held_out = f", leaving out {len(data) - count} test images" if count < len(data) else ""
     say(f"trained on {count} images of {classes} classes{held_out}; wrote {args.output}")
