@@ -30,6 +30,7 @@ def test_the_room_in_a_control_group(own, groups, tmp_path, monkeypatch):
             (tmp_path / folder / name).write_text(f"{content}")
     monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "cgroup")
     monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_limiting_cgroups", memory._limiting_cgroups.__wrapped__)
     assert available_memory() == 600 * MB  # 100 free, and 500 of files' pages
 
 

@@ -1,11 +1,10 @@
 """Errors that name arguments as data, so that the command line can spell them its own way."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     """An argument that a message names, perhaps with the value to give it."""
 
     name: str

@@ -89,7 +89,9 @@ pub fn exact_gram(
 ) -> PyResult<()> {
     let (kernel, r, x) = (kernel_of(p)?, &relationships(&r)?[0], x.view()?);
     let y = y.as_ref().map(Features::view).transpose()?;
-    with_output!(out, out => job.run(py, |ctx| kernel::exact_gram(ctx, kernel, r, &x, y.as_ref(), out)))
+    with_output!(out, out => {
+        job.run(py, |ctx| kernel::exact_gram(ctx, kernel, r, &x, y.as_ref(), out))
+    })
 }
 
 /// Python's `MappedKernel`.
@@ -140,7 +142,9 @@ pub fn region_kernels(
 ) -> PyResult<()> {
     let (kernel, x, pairs) = (kernel_of(p)?, x.view()?, read(&pairs)?.as_chunks().0);
     let y = y.as_ref().map(Features::view).transpose()?;
-    with_output!(out, out => job.run(py, |ctx| kernel::region_kernels(ctx, kernel, &x, y.as_ref(), pairs, out)))
+    with_output!(out, out => {
+        job.run(py, |ctx| kernel::region_kernels(ctx, kernel, &x, y.as_ref(), pairs, out))
+    })
 }
 
 #[pyfunction]

@@ -71,7 +71,7 @@ impl Projection {
                 // Subtracting after the product would lose descriptors with a large mean.
                 let centred = scratch.centred.scratch(descriptors.len());
                 dispatch!(level, _ => centre_rows(descriptors, mean, mean.len(), centred));
-                (&*axes.affine(level, centred, &[], &mut scratch.products), axes.stride())
+                (axes.linear(level, centred, &mut scratch.products), axes.stride())
             }
             None => (descriptors, self.input),
         };

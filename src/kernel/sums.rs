@@ -10,6 +10,9 @@ use crate::error::{check_length, check_value, count_rows};
 use crate::matrix::Features;
 use crate::{Context, Result};
 
+/// Sums that a task adds to: a quarter of a second-level cache.
+const CACHED_SUMS: usize = 1 << 14;
+
 /// Adds `weights[i] * map(x_i)` to `out[groups[i]]`, for `words` only.
 ///
 /// `out` has shape (groups, N, words, components). It is f64 because the affinity is a small
@@ -33,18 +36,29 @@ pub fn group_sums(
         check_value((group as usize) < members.len(), "a group", "within the output", group)?;
         members[group as usize].push(row);
     }
+    // Neighbouring regions share a task, so that each read goes on where the last one ended.
+    let tasks_a_group = (4 * ctx.pool().current_num_threads()).div_ceil(members.len().max(1));
+    let step = x.regions().div_ceil(tasks_a_group).min(CACHED_SUMS.div_ceil(len));
     ctx.run(members.len() * x.regions(), || {
-        let tasks = out.par_chunks_mut(len).enumerate();
-        tasks.try_for_each_init(Reader::default, |reader, (task, out)| {
-            let columns = x.columns_of(task % x.regions(), &words);
-            for &row in &members[task / x.regions()] {
-                let image = (row, weights[row]);
-                dispatch!(ctx.level(), simd => {
-                    add_image(simd, x, map, image, &columns, reader, out)
-                });
+        let sum_regions = |rows: &[usize], first: usize, out: &mut [f64]| {
+            let mut reader = Reader::default();
+            for &row in rows {
+                let mut bookmark = 0;
+                for (region, sums) in (first..).zip(out.chunks_exact_mut(len)) {
+                    let columns = x.columns_of(region, &words);
+                    let place = (row, &mut bookmark);
+                    dispatch!(ctx.level(), simd => {
+                        add_image(simd, (x, map), place, weights[row], &columns, &mut reader, sums)
+                    });
+                }
                 ctx.check()?;
             }
-            ctx.advance(1)
+            ctx.advance(out.len() / len)
+        };
+        let groups = out.par_chunks_mut(x.regions() * len).zip(&members);
+        groups.try_for_each(|(out, rows)| {
+            let tasks = out.par_chunks_mut(step * len).enumerate();
+            tasks.try_for_each(|(task, out)| sum_regions(rows, task * step, out))
         })
     })
 }
@@ -52,14 +66,14 @@ pub fn group_sums(
 #[inline(always)]
 fn add_image<S: Simd>(
     simd: S,
-    x: &Features,
-    map: &ValueMap,
-    (row, weight): (usize, f64),
+    (x, map): (&Features, &ValueMap),
+    place: (usize, &mut u32),
+    weight: f64,
     columns: &Range<usize>,
     reader: &mut Reader,
     sums: &mut [f64],
 ) {
-    let entries = reader.read(simd, x, map, (row, &mut 0), columns.clone());
+    let entries = reader.read(simd, x, map, place, columns.clone());
     let components = map.components();
     specialise!(components in [1, 2, 3] => {
         add_entries(entries, columns.start, components, weight, sums)

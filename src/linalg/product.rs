@@ -36,6 +36,21 @@ impl<T: Real> Arithmetic<T> for Accumulate {
     }
 }
 
+/// `out = a * b` in floating point.
+struct Overwrite;
+
+impl<T: Real> Arithmetic<T> for Overwrite {
+    #[inline(always)]
+    fn multiply_add<S: Simd>(sum: Vector<T, S>, left: T, right: Vector<T, S>) -> Vector<T, S> {
+        right.mul_add(left, sum)
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(_old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S> {
+        sum
+    }
+}
+
 /// Adds `ROWS` rows of `a` times `VECTORS` vectors of the panel, from `column`, to `out`.
 #[inline(always)]
 fn tile<S: Simd, T: Real, A: Arithmetic<T>, const ROWS: usize, const VECTORS: usize>(
@@ -169,6 +184,13 @@ impl Packed {
             let out = (&mut out[index * Self::WIDTH..], self.stride());
             panel_product::<_, A>(level, a.len() / self.depth, (a, self.depth), panel, out);
         }
+    }
+
+    /// `a * self`, written over `buffer`.
+    pub fn linear<'b>(&self, level: Level, a: &[f32], buffer: &'b mut Aligned<f32>) -> &'b [f32] {
+        let out = buffer.scratch(a.len() / self.depth * self.stride());
+        self.product::<Overwrite>(level, a, out);
+        out
     }
 
     /// `a * self + offset` for each row of `a`, written over `buffer`.

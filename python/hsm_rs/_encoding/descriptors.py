@@ -11,7 +11,7 @@ from hsm_rs import _core
 from hsm_rs._checks import check_count, check_number
 from hsm_rs._encoding.pictures import Described, Picture, check_described
 from hsm_rs._estimator import Estimator
-from hsm_rs._runtime import job, zeros
+from hsm_rs._runtime import job, require_memory
 from hsm_rs.io.images import ImageError, ImageLike, original_size
 
 #: Brightness, red against green, and yellow against blue (van de Sande et al., PAMI 2010).
@@ -108,8 +108,10 @@ class BuiltInDescriptor(Descriptor):
         core = self._compiled()
         planes = self._planes(picture, max_size)
         count, length = core.shape(planes)
-        values = zeros((count, length), np.float32, "The descriptors", "Lower max_size.")
-        described = Described(np.empty((count, 2), np.float32), values)
+        require_memory(4 * count * length, "The descriptors", "Lower max_size or raise step.")
+        described = Described(
+            np.empty((count, 2), np.float32), np.empty((count, length), np.float32)
+        )
         core.extract(run, planes, *described)
         return described
 

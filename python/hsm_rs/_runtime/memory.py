@@ -1,11 +1,12 @@
 """How much memory is left, and allocating within it."""
 
 import math
+import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import psutil
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 #: Smaller allocations are not checked, and this much is kept free for them.
 SMALL_ALLOCATION = 1 << 24
+#: Version 1 writes a number near 2^63 for none.
+_NO_LIMIT = 1 << 60
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 #: By a hierarchy's controllers, none in version 2: its limit, its usage and its counters' prefix.
@@ -27,15 +30,24 @@ _CGROUP_FILES = {
 }
 
 
-def _room_in_cgroup(folder: Path, limit: str, usage: str, prefix: str) -> int:
-    room = int((folder / limit).read_text()) - int((folder / usage).read_text())
-    counters = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-    # The usage includes pages of files, mapped or cached, which the kernel gives up on demand.
-    return room + sum(int(counters[f"{prefix}{kind}_file"]) for kind in ("active", "inactive"))
+class _Cgroup(NamedTuple):
+    folder: Path
+    limit: str
+    usage: str
+    prefix: str
+
+    def room(self) -> int:
+        limit, usage = (int((self.folder / name).read_text()) for name in (self.limit, self.usage))
+        counters = dict(map(str.split, (self.folder / "memory.stat").read_text().splitlines()))
+        # The usage includes pages of files, mapped or cached, which the kernel gives up on demand.
+        files = sum(int(counters[f"{self.prefix}{kind}_file"]) for kind in ("active", "inactive"))
+        return limit - usage + files
 
 
-def _rooms_in_cgroups() -> Iterator[int]:
-    """Yield the room in the process's control group, and in each one above it."""
+@cache
+def _limiting_cgroups(pid: int) -> list[_Cgroup]:
+    """Return those of the process's control group and the ones above it that have a limit."""
+    found = []
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
         _, controllers, group = line.split(":", 2)
         files = _CGROUP_FILES.get("memory" if "memory" in controllers else controllers)
@@ -43,13 +55,19 @@ def _rooms_in_cgroups() -> Iterator[int]:
             continue
         inner = Path(group.lstrip("/"))
         for folder in (inner, *inner.parents):
-            with suppress(OSError, ValueError, KeyError):  # not visible here, or without a limit
-                yield _room_in_cgroup(_CGROUP_ROOT / controllers / folder, *files)
+            cgroup = _Cgroup(_CGROUP_ROOT / controllers / folder, *files)
+            with suppress(OSError, ValueError, KeyError):  # not visible here, or "max"
+                if cgroup.room() < _NO_LIMIT:
+                    found.append(cgroup)
+    return found
 
 
 def available_memory(dask_worker: "Worker | None" = None) -> int:
     """Return the bytes left under the limits of the machine, container, process and worker."""
-    rooms = [psutil.virtual_memory().available, *_rooms_in_cgroups()]
+    rooms = [psutil.virtual_memory().available]
+    for cgroup in _limiting_cgroups(os.getpid()):
+        with suppress(OSError, ValueError):  # the limit was lifted since
+            rooms.append(cgroup.room())
     process = psutil.Process()
     used = process.memory_info()
     if hasattr(psutil, "RLIMIT_AS"):

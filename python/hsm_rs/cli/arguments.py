@@ -16,7 +16,8 @@ from hsm_rs._recipes.pipelines import configure, make_recipe
 from hsm_rs._recipes.training import as_pipeline, split_encoder
 from hsm_rs._svm.classifier import HSMClassifier
 from hsm_rs._svm.cross_validation import HSMClassifierCV
-from hsm_rs.cli import flags, say
+from hsm_rs.cli import flags
+from hsm_rs.cli.console import say
 from hsm_rs.cli.flags import given, spelled
 from hsm_rs.io import datasets
 from hsm_rs.io.datasets import Dataset

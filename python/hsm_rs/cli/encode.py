@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from hsm_rs._recipes.resumable import encode_to_file
 from hsm_rs._recipes.training import split_encoder
-from hsm_rs.cli import arguments, flags, say
+from hsm_rs.cli import arguments, flags
+from hsm_rs.cli.console import say
 
 
 def run(args: Namespace) -> None:

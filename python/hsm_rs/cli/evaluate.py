@@ -10,7 +10,8 @@ from hsm_rs._evaluation.report import write_report
 from hsm_rs._evaluation.results import Evaluation
 from hsm_rs._evaluation.splits import Protocol
 from hsm_rs._recipes.training import split_encoder
-from hsm_rs.cli import arguments, flags, say
+from hsm_rs.cli import arguments, flags
+from hsm_rs.cli.console import say
 
 
 def show(result: Evaluation, as_json: bool) -> None:

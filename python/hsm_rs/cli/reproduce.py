@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from hsm_rs._evaluation.reproduce import reproduce
 from hsm_rs._evaluation.splits import Protocol
-from hsm_rs.cli import say
+from hsm_rs.cli.console import say
 from hsm_rs.io.benchmarks import READERS
 
 

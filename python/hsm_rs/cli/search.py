@@ -15,7 +15,8 @@ from hsm_rs._index import HSMIndex
 from hsm_rs._kernel.exact import explain_match
 from hsm_rs._recipes.pipelines import configure
 from hsm_rs._recipes.training import feature_batches, split_encoder, train
-from hsm_rs.cli import arguments, flags, say
+from hsm_rs.cli import arguments, flags
+from hsm_rs.cli.console import say
 from hsm_rs.cli.output import print_csv, print_json, row_name
 from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.model_file import is_model_file, save

@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from hsm_rs._recipes.pipelines import configure
 from hsm_rs._recipes.training import split_encoder, train
-from hsm_rs.cli import arguments, say
+from hsm_rs.cli import arguments
+from hsm_rs.cli.console import say
 from hsm_rs.io.model_file import save
 
 
