@@ -200,7 +200,7 @@ def affinity_matrix(
     -------
     ndarray of shape (N, N) or (C, N, N)
         Within 1e-4 of the double sum, relative to its norm (for "power_mean", if p >= -32). With
-        more than 4,096 different sets of labels, one A for all is an estimate, within about 1%.
+        more than 4,096 different sets of labels, one A for all is an estimate, within 1 to 3%.
 
     Examples
     --------

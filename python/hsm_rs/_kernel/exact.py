@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from hsm_rs import _core
 from hsm_rs._checks import real_array
+from hsm_rs._errors import Option
 from hsm_rs._features import FeatureInput, Features, check_features
 from hsm_rs._kernel.additive import Exponent, kernel_exponent
 from hsm_rs._region_features import RegionFeatures
@@ -32,7 +33,9 @@ def gram(
         shape,
         dtype,
         f"A {shape[0]:,} x {shape[1]:,} Gram matrix",
-        'Take fewer rows at a time, or train HSMClassifier(solver="sl", store="stream").',
+        "Take fewer rows at a time, or train with ",
+        Option("solver", "sl"),
+        ", which can stream.",
     )
     _core.exact_gram(run, p, R, x, y, out)
     return out

@@ -122,11 +122,11 @@ def encode_to_file(
     random_state : int, default=0
         Chooses the images for the codebook.
     """
+    if data.X is not None or data.paths is None:
+        raise InputError(f"{data.origin} holds features already. Give images.")
     given, tail = split_encoder(model)
     if given is None:
         raise InputError("The model was trained on features, so it has no encoder.")
-    if data.X is not None or data.paths is None:
-        raise InputError(f"{data.origin} holds features already. Give images.")
     output = writable_path(path)
     folder = Path(f"{path}.partial")
     identities = [_identity(image) for image in data.paths]
@@ -149,6 +149,8 @@ def encode_to_file(
 
     marks = np.concatenate([read_member(shard, "marks") for shard in shards])
     record = encoder.training_.seen
+    if record is None and not unseen:
+        logging.getLogger("hsm_rs").info("the model may have seen any of these, so none can test")
     seen = np.full(len(data), not unseen) if record is None else among(marks, record)
     configure(recipe, n_jobs=-1, verbose=False)
     join_shards(path, shards, replace(data, pipeline=recipe, seen=seen, marks=marks))

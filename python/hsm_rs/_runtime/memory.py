@@ -71,9 +71,9 @@ def available_memory(dask_worker: "Worker | None" = None) -> int:
     process = psutil.Process()
     used = process.memory_info()
     if hasattr(psutil, "RLIMIT_AS"):
-        limit = process.rlimit(psutil.RLIMIT_AS)[0]
-        if limit != psutil.RLIM_INFINITY:
-            rooms.append(limit - used.vms)
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                rooms.append(limit - taken)
     with suppress(KeyError, ValueError):  # not in a task
         dask_worker = dask_worker or sys.modules["distributed"].get_worker()
     if dask_worker and (limit := dask_worker.memory_manager.memory_limit):

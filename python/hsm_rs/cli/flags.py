@@ -89,8 +89,15 @@ QUERIES: Flags = {
     "allow_missing": Flag("--skip-unreadable", "list unusable images and go on without them"),
 }
 DATA: Flags = QUERIES | {
-    "label_column": Flag("--label-column", "likewise for labels; may repeat", "NAME", repeats=True),
-    "split_column": Flag("--split-column", "likewise for train and test, or none", "NAME"),
+    "label_column": Flag(
+        "--label-column",
+        "heading or number of a column of labels; may repeat",
+        "NAME",
+        repeats=True,
+    ),
+    "split_column": Flag(
+        "--split-column", "heading or number of the column of the split, or none", "NAME"
+    ),
     "multilabel": Flag(
         "--multilabel", "tags, not classes; default: as they look", "{true,false}", truth
     ),
