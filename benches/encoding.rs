@@ -8,7 +8,7 @@ use std::time::Duration;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use hsm_rs::Context;
 use hsm_rs::codebook::{self, Lasso, Mixture, MixtureParameters, Neighbour, Words};
-use hsm_rs::descriptor::{DenseSift, Descriptor, Grid, Hog, Image, extract};
+use hsm_rs::descriptor::{ColorStats, DenseSift, Descriptor, Grid, Hog, Image, extract};
 use hsm_rs::encoding::{Cells, Code, Encoder, Norm, Normalisation, Projection};
 use hsm_rs::linalg::Packed;
 
@@ -54,9 +54,11 @@ fn stages(c: &mut Criterion) {
     codebook::fit_mixture(&ctx, &points, &mut mixture, &[1e-4; 128], (5, 0.0)).unwrap();
 
     let mut group = c.benchmark_group("one thread");
-    for (name, descriptor) in
-        [("SIFT", &sift as &dyn Descriptor), ("HOG", &Hog::new(8, 2, 9).unwrap())]
-    {
+    for (name, descriptor) in [
+        ("SIFT", &sift as &dyn Descriptor),
+        ("HOG", &Hog::new(8, 2, 9).unwrap()),
+        ("colour, one channel", &ColorStats::new(5, vec![4, 10]).unwrap()),
+    ] {
         let grids = descriptor.grids(&image).unwrap();
         group.throughput(Throughput::Elements(grids.iter().map(|grid| grid.count() as u64).sum()));
         group.bench_function(name, |b| {

@@ -142,6 +142,17 @@ def hog(image, cell, block=2, orientations=9):
     return blocks
 
 
+def color_stats(image, step, size):
+    red, green, blue = np.moveaxis(image.astype(float), 2, 0)
+    planes = np.array([(red + green + blue) / 3, (red - green) / 2, (red + green - 2 * blue) / 4])
+    side, descriptors = 2 * size, []
+    for y in range(0, image.shape[0] - side + 1, step):
+        for x in range(0, image.shape[1] - side + 1, step):
+            cells = planes[:, y : y + side, x : x + side].reshape(3, 2, size, 2, size)
+            descriptors.append(np.stack([cells.mean((2, 4)), cells.std((2, 4)) ** 0.5], -1).ravel())
+    return np.array(descriptors)
+
+
 def squared_distances(points, words):
     return ((points[:, None].astype(float) - words) ** 2).sum(-1)
 

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import hsm_rs
 import reference
-from hsm_rs import HOG, DenseSIFT, Layout, pool_regions
+from hsm_rs import HOG, ColorStats, DenseSIFT, Layout, pool_regions
 from reference import picture
 
 
@@ -90,3 +93,24 @@ def test_pool_regions_weighs_by_area():
             expected,
             atol=1e-6,
         )
+
+
+@given(st.integers(24, 90), st.integers(24, 150), st.integers(1, 9), st.integers(1, 12))
+def test_color_stats_equal_the_reference(height, width, step, size):
+    image = np.dstack([reference.picture(height, width, seed) for seed in range(3)])
+    image[: height // 2, : width // 2] = (0.9, 0.7, 0.3)  # flat and bright, where sums would cancel
+    positions, actual = ColorStats(step, [size, 99]).extract(image)
+    assert_allclose(actual, reference.color_stats(image, step, size), atol=2e-4)
+    assert_allclose(positions[0], [size / width, size / height], rtol=1e-6)
+
+
+@pytest.mark.parametrize("recipe", ["bow", "sparse-ssh", "fisher", "vlad"])
+def test_every_encoder_sees_colour(recipe, tmp_path):
+    labels = np.arange(24) % 2
+    tints = np.array([(0.9, 0.5, 0.5), (0.5, 0.7, 0.5)], np.float32)  # of one brightness
+    images = [
+        reference.picture(48, 48, seed)[..., None] * tints[c] for seed, c in enumerate(labels)
+    ]
+    model = hsm_rs.make_recipe(recipe, descriptor="color", n_words=8, whiten=0, random_state=0)
+    hsm_rs.save(model.fit(images[:12], labels[:12]), tmp_path / "model.hsm")
+    assert hsm_rs.load(tmp_path / "model.hsm").score(images[12:], labels[12:]) == 1

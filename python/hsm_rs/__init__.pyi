@@ -1,6 +1,7 @@
 from . import plot as plot
 from ._core import __version__ as __version__
 from ._encoding.descriptors import HOG as HOG
+from ._encoding.descriptors import ColorStats as ColorStats
 from ._encoding.descriptors import DenseSIFT as DenseSIFT
 from ._encoding.descriptors import Descriptor as Descriptor
 from ._encoding.encoders import VLAD as VLAD

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::arrays::{FloatOutput, Input, Output, read, row_len, with_output, write};
 use super::job::Job;
 use crate::codebook::{Lasso, Mixture, MixtureParameters, Words};
-use crate::descriptor::{self, DenseSift, Grid, Hog, Image};
+use crate::descriptor::{self, ColorStats, DenseSift, Grid, Hog, Image};
 use crate::encoding::{self, Cells, Norm};
 use crate::runtime::default_level;
 
@@ -39,6 +39,11 @@ impl Descriptor {
     #[staticmethod]
     fn hog(cell: usize, block: usize, orientations: usize) -> PyResult<Self> {
         Ok(Self(Box::new(Hog::new(cell, block, orientations)?)))
+    }
+
+    #[staticmethod]
+    fn color(step: usize, sizes: Vec<usize>) -> PyResult<Self> {
+        Ok(Self(Box::new(ColorStats::new(step, sizes)?)))
     }
 
     /// The shortest side of an image that holds a descriptor.

@@ -1,5 +1,6 @@
 //! Local descriptors on regular grids. They are made a line at a time, and used while in cache.
 
+mod color;
 mod extract;
 mod filter;
 mod hog;
@@ -7,6 +8,7 @@ mod image;
 mod ring;
 mod sift;
 
+pub use color::ColorStats;
 pub use extract::{Descriptor, LineSink, extract};
 pub use hog::Hog;
 pub use image::{Grid, Image};

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from hsm_rs import _core
 from hsm_rs._checks import Seed, check_choice, check_count, check_number, is_auto, real_array
 from hsm_rs._encoding import codebooks
-from hsm_rs._encoding.descriptors import HOG, BuiltInDescriptor, DenseSIFT, Descriptor
+from hsm_rs._encoding.descriptors import HOG, BuiltInDescriptor, ColorStats, DenseSIFT, Descriptor
 from hsm_rs._encoding.image_encoder import Encode, ImageEncoder
 from hsm_rs._encoding.layout import Layout, LayoutSpec
 from hsm_rs._encoding.names import DESCRIPTORS, HOG_CELLS
@@ -78,6 +78,8 @@ class CodebookEncoder(ImageEncoder):
         check_choice("descriptor", self.descriptor, names, ", or a Descriptor")
         if self.descriptor == "precomputed":
             return None
+        if self.descriptor == "color":
+            return ColorStats()
         if "sift" in self.descriptor:
             return clone(self._SIFT).set_params(color=self.descriptor == "color-sift")
         return HOG(HOG_CELLS.get(self.descriptor, 8))
@@ -145,6 +147,8 @@ class CodebookEncoder(ImageEncoder):
 
     def _component_count(self, length: int) -> int | None:
         if is_auto(self.n_components):
+            if isinstance(self.descriptor_, ColorStats) and self._COMPONENTS:
+                return length  # its values are correlated, and a rotation parts them
             return self._COMPONENTS if isinstance(self.descriptor_, DenseSIFT) else None
         if self.n_components is None:
             return None

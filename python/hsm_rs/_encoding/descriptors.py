@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -193,3 +193,34 @@ class HOG(BuiltInDescriptor):
     def _compiled(self) -> _core.Descriptor:
         names = ("cell_size", "block_size", "orientations")
         return _core.Descriptor.hog(*(check_count(name, getattr(self, name)) for name in names))
+
+
+@dataclass(eq=False, repr=False)
+class ColorStats(BuiltInDescriptor):
+    """The colours of patches: 24 values, which say what SIFT and HOG leave out.
+
+    A patch is 2 x 2 cells. For each of three opponent channels (grey, red against green, yellow
+    against blue), each cell gives its mean and the square root of its standard deviation.
+
+    Parameters
+    ----------
+    step : int, default=5
+        Pixels between patches.
+    sizes : sequence of int, default=(4, 10)
+        Pixels in a side of a cell. Sizes that an image cannot hold are left out; it must hold the
+        smallest, which takes twice as many pixels.
+
+    Examples
+    --------
+    >>> ColorStats(step=8, sizes=[4]).extract(np.ones((32, 32, 3)))[1].shape
+    (16, 24)
+    """
+
+    step: int = 5
+    sizes: Sequence[int] = (4, 10)
+
+    color: ClassVar[bool] = True
+
+    def _compiled(self) -> _core.Descriptor:
+        sizes = [check_count("sizes", size) for size in np.ravel(self.sizes)]
+        return _core.Descriptor.color(check_count("step", self.step), sizes)

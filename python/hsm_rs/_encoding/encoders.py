@@ -31,12 +31,12 @@ class BagOfWords(CodebookEncoder):
     softness : float
         A word's share falls by e for each `softness` times the typical squared distance between a
         descriptor and its word.
-    descriptor : Descriptor, or "sift", "color-sift", "hog8", "hog6", "hog4", "precomputed"
+    descriptor : Descriptor, "sift", "color-sift", "color", "hog8", "hog6", "hog4", "precomputed"
         With "precomputed" an image is a pair (positions, descriptors) of shapes (m, 2) and
         (m, length), the positions being (x, y) in [0, 1] from the top left.
     layout : Layout, or what it takes
     n_components : int, None or "auto"
-        Dimensions kept by PCA. "auto" is 64 for SIFT, and no PCA for anything else.
+        Dimensions kept by PCA. "auto" is 64 for SIFT, all 24 for colour, and otherwise no PCA.
     whiten : float from 0 to 1
         The power of its deviation by which each PCA axis is divided.
     coordinates : float
