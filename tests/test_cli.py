@@ -67,7 +67,9 @@ def test_each_recipe_through_each_command(recipe, digits, images, hsm, tmp_path)
 def test_evaluate_learns_from_training_images_only(digits, images, hsm, monkeypatch):
     learned, fit = [], ImageEncoder.fit
     monkeypatch.setattr(
-        ImageEncoder, "fit", lambda self, paths, y=None: learned.append(paths) or fit(self, paths)
+        ImageEncoder,
+        "fit",
+        lambda self, paths, y=None: learned.append(paths) or fit(self, paths, y),
     )
     summary = json.loads(
         hsm("evaluate", digits, "--train-per-class", 5, "--rounds", 2, "--json", *SMALL)[0]

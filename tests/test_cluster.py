@@ -91,6 +91,13 @@ def test_encoding_survives_a_killed_worker(cluster, images, sparse_output):
     assert_array_equal(*(a.toarray() if sparse_output else a for a in (result, expected)))
 
 
+def test_a_union_runs_on_workers(cluster, images):
+    parts = [(name, hsm_rs.VLAD(3, descriptor=name, random_state=0)) for name in ("hog8", "color")]
+    expected = hsm_rs.EncoderUnion(parts).fit_transform(*images)
+    with Client(cluster):
+        assert_array_equal(hsm_rs.EncoderUnion(parts).fit_transform(*images), expected)
+
+
 def test_the_command_line_takes_a_scheduler(cluster, digits, hsm, tmp_path, monkeypatch):
     monkeypatch.chdir(digits)  # the workers run elsewhere
     outputs = []

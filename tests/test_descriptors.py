@@ -104,13 +104,15 @@ def test_color_stats_equal_the_reference(height, width, step, size):
     assert_allclose(positions[0], [size / width, size / height], rtol=1e-6)
 
 
-@pytest.mark.parametrize("recipe", ["bow", "sparse-ssh", "fisher", "vlad"])
-def test_every_encoder_sees_colour(recipe, tmp_path):
+@pytest.mark.parametrize(
+    ("recipe", "words"), [("bow", 8), ("sparse-ssh", 8), ("fisher", 1), ("vlad", 1)]
+)
+def test_every_encoder_sees_colour(recipe, words, tmp_path):
     labels = np.arange(24) % 2
     tints = np.array([(0.9, 0.5, 0.5), (0.5, 0.7, 0.5)], np.float32)  # of one brightness
     images = [
         reference.picture(48, 48, seed)[..., None] * tints[c] for seed, c in enumerate(labels)
     ]
-    model = hsm_rs.make_recipe(recipe, descriptor="color", n_words=8, whiten=0, random_state=0)
+    model = hsm_rs.make_recipe(recipe, descriptor="color", n_words=words, random_state=0)
     hsm_rs.save(model.fit(images[:12], labels[:12]), tmp_path / "model.hsm")
     assert hsm_rs.load(tmp_path / "model.hsm").score(images[12:], labels[12:]) == 1

@@ -29,6 +29,7 @@ from hsm_rs.io.model_file import FORMAT_VERSION, checksum, read_metadata
 from reference import correlation, histograms, picture
 
 FOLDER = Path(__file__).parent / "models"
+RECIPES = ["bow", "sparse-ssh", "fisher", "vlad", "best"]
 SMALL = {"n_words": 3, "n_components": 4, "max_iter": 2, "random_state": 0}
 ON_IMAGES = {
     "bow": lambda: make_recipe("bow", layout="1x1+2x1", **SMALL).set_params(
@@ -41,6 +42,12 @@ ON_IMAGES = {
     ),
     "best": lambda: make_recipe("best", **SMALL),
 }
+ON_IMAGES["union"] = lambda: make_pipeline(
+    hsm_rs.EncoderUnion(
+        [(name, hsm_rs.VLAD(descriptor=name, **SMALL)) for name in ("hog8", "color")]
+    ),
+    HSMClassifier("linear"),
+)
 ON_FEATURES = {
     "ga": lambda: HSMClassifier("hi", solver="ga", relationship="per_class", class_weight={0: 2.0}),
     "exact": lambda: HSMClassifier(
@@ -111,7 +118,7 @@ def photos(monkeypatch):
     return json.loads((FOLDER / "v1-photos/outputs.json").read_text())
 
 
-@pytest.mark.parametrize("name", [*ON_IMAGES, "tags"])
+@pytest.mark.parametrize("name", [*RECIPES, "tags"])
 def test_format_1_models_of_photographs(name, photos, hsm, tmp_path, monkeypatch):
     # A later change of the defaults must not reach them.
     for encoder in (hsm_rs.BagOfWords, hsm_rs.SparseCoding, hsm_rs.FisherVector, hsm_rs.VLAD):
@@ -205,7 +212,9 @@ def test_a_tampered_model_is_refused(tmp_path, kind, data):
     """Edits that keep the archive valid."""
     path = (
         FOLDER
-        / data.draw(st.sampled_from(["v2"] if kind == "flatten" else ["v1", "v2"]))
+        / data.draw(
+            st.sampled_from([v for v in ("v1", "v2") if (FOLDER / v / f"{kind}.hsm").exists()])
+        )
         / f"{kind}.hsm"
     )
     with np.load(path) as archive:

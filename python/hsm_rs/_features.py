@@ -101,6 +101,13 @@ class Features:
             part = Features.trusted(self.matrix()[rows], self.shape[1])
         return replace(part, flat=self.flat, largest=self.largest, density=self.density)
 
+    def words(self, span: slice) -> "Features":
+        """Return a copy of some words of every region."""
+        if self.pattern is None:
+            return Features.trusted(self.values[:, :, span])
+        columns = np.arange(self.width).reshape(self.shape[1:])[:, span].ravel()
+        return Features.trusted(self.matrix()[:, columns], self.shape[1])
+
     def compact(self, dtype: DTypeLike = np.float32) -> RegionArray:
         """Return a copy to keep in a model, sparse if that is smaller."""
         if self.pattern is None and self.density > 0.5:

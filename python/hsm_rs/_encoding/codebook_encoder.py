@@ -21,6 +21,7 @@ from hsm_rs._encoding.sampling import sample_descriptors
 from hsm_rs._errors import InputError, Option
 from hsm_rs._kernel.normalizer import check_normalisation
 from hsm_rs._runtime import job, reporting_job
+from hsm_rs.io.images import View
 
 
 @dataclass(eq=False, repr=False)
@@ -84,8 +85,15 @@ class CodebookEncoder(ImageEncoder):
             return clone(self._SIFT).set_params(color=self.descriptor == "color-sift")
         return HOG(HOG_CELLS.get(self.descriptor, 8))
 
+    def _current_descriptor(self) -> Descriptor | None:
+        return self.descriptor_ if hasattr(self, "descriptor_") else self._resolved_descriptor()
+
+    def _views(self) -> list[View]:
+        descriptor = self._current_descriptor()
+        return [] if descriptor is None else [descriptor._view(self.max_size)]
+
     def _inspect(self, picture: Picture) -> None:
-        descriptor = getattr(self, "descriptor_", None) or self._resolved_descriptor()
+        descriptor = self._current_descriptor()
         if descriptor is None:
             picture.precomputed(None)
         else:
@@ -98,7 +106,7 @@ class CodebookEncoder(ImageEncoder):
 
     def _learn(self, images: Sequence[Source]) -> np.ndarray:
         check_normalisation(self.power, self.norm)
-        self.descriptor_ = self._resolved_descriptor()
+        self.descriptor_: Descriptor | None = self._resolved_descriptor()
         self.layout_ = Layout(self.layout)
         self.mean_: np.ndarray | None = None
         self.components_: np.ndarray | None = None

@@ -12,7 +12,7 @@ from hsm_rs._checks import check_count, check_number
 from hsm_rs._encoding.pictures import Described, Picture, check_described
 from hsm_rs._estimator import Estimator
 from hsm_rs._runtime import job, require_memory
-from hsm_rs.io.images import ImageError, ImageLike, original_size
+from hsm_rs.io.images import ImageError, ImageLike, View, original_size
 
 #: Brightness, red against green, and yellow against blue (van de Sande et al., PAMI 2010).
 _OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
@@ -38,8 +38,11 @@ class Descriptor(Estimator):
         """Return what `extract` does, from pixels as `read_image` gives them. Threads call it."""
         raise NotImplementedError
 
+    def _view(self, max_size: int | None) -> View:
+        return View(bool(getattr(self, "color", False)), max_size)
+
     def _pixels(self, picture: Picture, max_size: int | None) -> np.ndarray:
-        return picture.pixels(bool(getattr(self, "color", False)), max_size)
+        return picture.pixels(self._view(max_size))
 
     def _describe(
         self,

@@ -6,6 +6,7 @@ from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
@@ -19,6 +20,7 @@ from hsm_rs._region_features import RegionArray, RegionFeatures
 from hsm_rs._runtime import cluster, progress_bar, require_memory, zeros
 from hsm_rs._runtime.memory import SMALL_ALLOCATION
 from hsm_rs._schema import Training
+from hsm_rs.io.images import View
 
 #: Images in a task for a cluster: what a lost worker loses.
 _SHARD = 256
@@ -90,6 +92,10 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
     def _compile(self) -> Encode:
         raise NotImplementedError
 
+    def _views(self) -> list[View]:
+        """Return how it reads an image, so that a union can decode once for all its parts."""
+        return []
+
     def _inspect(self, picture: Picture) -> None:
         """Decode `picture`, and raise if it cannot be encoded. It needs no fit."""
         raise NotImplementedError
@@ -100,8 +106,8 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         tags.input_tags.two_d_array = False
         return tags
 
-    def fit(self, X: Images, y: object = None) -> Self:
-        """Learn from the images X, without labels."""
+    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
+        """Learn from the images X. Only a union uses the labels y."""
         images = check_images(X)
         with self._all_or_nothing():
             marks = self._learn(images)
@@ -109,13 +115,20 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
             self._compile()
         return self
 
-    def fit_transform(self, X: Images, y: object = None) -> RegionArray:
-        """Fit and transform. All of X counts as seen, since the next step will learn from it."""
+    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
+        return self.fit(images, y).encode(images)
+
+    def fit_encode(self, X: Images, y: ArrayLike | None = None) -> Encoded:
+        """Fit and encode. All of X counts as seen, since the next step will learn from it."""
         images = check_images(X)
         with self._all_or_nothing():
-            features, marks = self.fit(images).encode(images)
-            self.training_ = Training(len(images), np.unique(marks))
-        return features
+            encoded = self._fit_encode(images, y)
+            self.training_ = Training(len(images), np.unique(encoded.marks))
+        return encoded
+
+    def fit_transform(self, X: Images, y: ArrayLike | None = None) -> RegionArray:
+        """Return the features of `fit_encode`."""
+        return self.fit_encode(X, y).features
 
     def transform(self, X: Images) -> RegionArray:
         """Return float32 features of shape (n, N, d), as RegionFeatures if `sparse_output`."""

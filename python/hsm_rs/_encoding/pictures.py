@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from hsm_rs._checks import real_array
 from hsm_rs._features import FLOAT32_RANGE
 from hsm_rs._runtime import map_in_threads, thread_count
-from hsm_rs.io.images import ImageError, ImageLike, as_image, decode_image
+from hsm_rs.io.images import ImageError, ImageLike, View, as_image, decode_views
 
 Source: TypeAlias = ImageLike | tuple[ArrayLike, ArrayLike | None]
 Images: TypeAlias = Iterable[Source]
@@ -29,7 +29,7 @@ class Described(NamedTuple):
 
 
 class Picture:
-    """One input of an encoder. Its file is read once, and decoded once for each use of it."""
+    """One input of an encoder. Its file is read once, and decoded once."""
 
     def __init__(self, source: Source, index: int = 0) -> None:
         self.source = source
@@ -41,17 +41,19 @@ class Picture:
     def _content(self) -> bytes:
         return Path(self.path or "").read_bytes()
 
-    def pixels(self, color: bool, max_size: int | None) -> np.ndarray:
-        """Return the image as `read_image` does."""
-        key = (color, max_size)
-        if key not in self._decoded and self.path is not None:
-            self._decoded[key] = decode_image(
-                self._content, self.path, color=color, max_size=max_size
-            )
-        elif key not in self._decoded:
+    def decode(self, views: Sequence[View]) -> None:
+        """Make all of `views` ready at once."""
+        missing = [view for view in dict.fromkeys(views) if view not in self._decoded]
+        if missing and self.path is not None:
+            arrays = decode_views(self._content, self.path, missing)
+        else:
             image = cast(ImageLike, self.source)
-            self._decoded[key] = as_image(image, color=color, max_size=max_size)
-        return self._decoded[key]
+            arrays = [as_image(image, color=view.color, max_size=view.max_size) for view in missing]
+        self._decoded.update(zip(missing, arrays, strict=True))
+
+    def pixels(self, view: View) -> np.ndarray:
+        self.decode([view])
+        return self._decoded[view]
 
     def precomputed(self, length: int | None) -> Described:
         """Return the descriptors that stand for the image, of `length` values if that is known."""

@@ -50,7 +50,7 @@ def _run_round(
     (train, test) = split
     if encoder is not None:
         with result.watch.timing("codebook"):
-            encoder = clone(encoder).fit(data.take(train).paths)
+            encoder = clone(encoder).fit(data.take(train).paths, data.y[train])
 
     def features(rows: np.ndarray) -> RegionArray:
         if encoder is None or data.marks is None:

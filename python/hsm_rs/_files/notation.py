@@ -38,6 +38,8 @@ class Writer:
     """Turns values into JSON for `file`, and collects their arrays."""
 
     file: Path
+    #: Attributes to leave out of every object.
+    omitted: tuple[str, ...] = ()
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
     def _each(self, items: Iterable[object], where: str) -> list[Json]:
@@ -82,7 +84,11 @@ class Writer:
                 "only hsm_rs's classes, Pipelines of them and plain values. Use pickle."
             )
         parts = [
-            {n: self.write(getattr(value, n), f"{where}.{n}") for n in names if hasattr(value, n)}
+            {
+                n: self.write(getattr(value, n), f"{where}.{n}")
+                for n in names
+                if hasattr(value, n) and n not in self.omitted
+            }
             for names in schema
         ]
         return {"object": [cls.__name__, *parts]}

@@ -136,7 +136,8 @@ def encode_to_file(
     if recipe is None:
         recipe = Pipeline([("encoder", deepcopy(given)), *clone(tail).steps])
         if not hasattr(given, "region_shape_"):
-            recipe[0].fit(data.inputs(_codebook_rows(data, random_state)))
+            chosen = data.take(_codebook_rows(data, random_state))
+            recipe[0].fit(chosen.paths, chosen.labels)
         folder.mkdir(exist_ok=True)
         save(recipe, folder / "encoder.hsm", metadata={"settings": settings, "images": identities})
     encoder = configure(recipe[0], n_jobs=given.n_jobs, verbose=False)

@@ -1,9 +1,10 @@
 """Files, PIL images and arrays to upright float32 pixels."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +36,13 @@ _UPRIGHT = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
+
+
+class View(NamedTuple):
+    """One way to read an image: the arguments of `read_image`."""
+
+    color: bool
+    max_size: int | None
 
 
 def read_image(
@@ -89,13 +97,23 @@ def decode_image(content: bytes, name: str, *, color: bool, max_size: int | None
     ndarray of shape (H, W) or (H, W, 3)
         C-contiguous float32 in [0, 1].
     """
-    _check_max_size(max_size)
+    return decode_views(content, name, [View(color, max_size)])[0]
+
+
+def decode_views(content: bytes, name: str, views: Sequence[View]) -> list[np.ndarray]:
+    """Return what `decode_image` would for each of `views`, from one decoding.
+
+    A large JPEG is decoded at the scale that the largest view needs, so the others may differ a
+    little from their own.
+    """
+    for view in views:
+        _check_max_size(view.max_size)
     with _errors_naming(name):
         image = open_content(content)
-        size = _target_size(image.size, max_size)
-        if isinstance(image, Image.Image) and 2 * max(size) <= max(image.size):
-            _draft(image, color, size)
-        return _upright_pixels(image, color, size)
+        sizes = [_target_size(image.size, view.max_size) for view in views]
+        if isinstance(image, Image.Image) and 2 * max(max(sizes)) <= max(image.size):
+            _draft(image, any(view.color for view in views), max(sizes))
+        return [_upright_pixels(image, v.color, size) for v, size in zip(views, sizes, strict=True)]
 
 
 def as_image(image: ImageLike, *, color: bool = False, max_size: int | None = 640) -> np.ndarray:

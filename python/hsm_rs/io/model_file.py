@@ -5,7 +5,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from copy import copy
 from pathlib import Path
 from typing import TypedDict, cast
 
@@ -68,10 +67,8 @@ def pack(
 
 def fingerprint(estimator: BaseEstimator) -> int:
     """Return a number that changes with anything that an estimator's results depend on."""
-    bare = copy(estimator)
-    for name in ("training_", "n_jobs", "verbose"):
-        vars(bare)[name] = None
-    return pack(bare, Path())[0]["checksum"]
+    writer = Writer(Path(), omitted=("training_", "paths_", "n_jobs", "verbose"))
+    return checksum(writer.write(estimator), writer.arrays)
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:

@@ -1,0 +1,230 @@
+"""Several encoders as one."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from hsm_rs._checks import check_choice, real_array
+from hsm_rs._encoding.image_encoder import Encode, Encoded, ImageEncoder
+from hsm_rs._encoding.layout import Layout, LayoutSpec
+from hsm_rs._encoding.pictures import Images, Picture, Source, check_images
+from hsm_rs._features import Features
+from hsm_rs._kernel.exact import gram
+from hsm_rs._kernel.mixing import centred, learn_weights
+from hsm_rs._kernel.names import EXPONENTS
+from hsm_rs._region_features import RegionArray, RegionFeatures
+from hsm_rs._runtime import job
+from hsm_rs._schema import Training
+from hsm_rs._targets import Targets, check_targets
+from hsm_rs.io.images import View
+
+#: The parts are measured on about this many images at most.
+_SAMPLE = 600
+#: Weights are learned from this many images or more, and this many of the average class.
+_LEAST_IMAGES, _LEAST_IN_A_CLASS = 40, 4
+
+
+def _sample(count: int, targets: Targets | None) -> np.ndarray:
+    """Return rows from all over the images. Of too many classes, some are taken, to keep pairs."""
+    rows = np.random.default_rng(0).permutation(count)
+    if targets is not None and targets.label_sets is None:
+        kept = np.random.default_rng(0).permutation(targets.n_groups)[: _SAMPLE // 10]
+        rows = rows[np.isin(targets.groups[rows], kept)]
+    return np.sort(rows[:_SAMPLE])
+
+
+@dataclass(eq=False, repr=False)
+class EncoderUnion(ImageEncoder):
+    """Several encoders on one layout, joined along d. Each image is decoded once for all of them.
+
+    Each part is scaled so that its kernel has the variance 1 times its weight. A part that is the
+    same for all images, or has no weight, is never computed, and its values are zero.
+
+    Parameters
+    ----------
+    encoders : list of (name, encoder)
+        `set_params` reaches them as ``name__argument``.
+    weights : sequence of float, optional
+        Each part's share of the kernel. By default they are learned from the labels, if there are
+        40 images and four of the average class, and are otherwise equal.
+    kernel : {"auto", "chi2", "hi", "hellinger", "linear"}, default="auto"
+        The kernel that the features are for. "auto" is "linear" if any value is negative, and
+        otherwise "chi2", which serves the other two as well.
+    sparse_output, n_jobs, verbose
+        As in `BagOfWords`. They replace those of the parts.
+
+    Attributes
+    ----------
+    encoders_ : list of (name, fitted encoder)
+    weights_ : ndarray
+        The parts' shares, which add up to 1.
+    scales_ : ndarray
+        What each part's features are multiplied by.
+
+    Examples
+    --------
+    >>> from hsm_rs import BagOfWords
+    >>> parts = [("shape", BagOfWords(20)), ("color", BagOfWords(10, descriptor="color"))]
+    >>> EncoderUnion(parts).fit_transform(np.random.default_rng(0).random((3, 48, 48, 3))).shape
+    (3, 31, 30)
+    """
+
+    encoders: Sequence[tuple[str, ImageEncoder]]
+    weights: ArrayLike | None = None
+    _: KW_ONLY
+    kernel: str = "auto"
+    sparse_output: bool = False
+    n_jobs: int | None = -1
+    verbose: int = False
+
+    _STATE = (*ImageEncoder._STATE, "encoders_", "weights_", "scales_")
+
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """Return the arguments, and with `deep` each part and its arguments under its name."""
+        params = super().get_params(deep=False)
+        for name, part in self.encoders if deep else ():
+            params[name] = part
+            params |= {f"{name}__{key}": value for key, value in part.get_params().items()}
+        return params
+
+    def set_params(self, **params: ImageEncoder) -> Self:
+        """Set arguments, parts by their names, or parts' arguments as ``name__argument``."""
+        self.encoders = params.pop("encoders", self.encoders)
+        if any(name in params for name, _ in self.encoders):
+            self.encoders = [(name, params.pop(name, part)) for name, part in self.encoders]
+        return super().set_params(**params)
+
+    @property
+    def layout(self) -> LayoutSpec:
+        return self.encoders[0][1].layout
+
+    def _parts(self) -> list[ImageEncoder]:
+        """Return the fitted parts, or before a fit the given ones."""
+        return [part for _, part in getattr(self, "encoders_", self.encoders)]
+
+    def _spans(self) -> list[slice]:
+        """Return where each part lies along d."""
+        ends = np.cumsum([0, *(part.region_shape_[1] for _, part in self.encoders_)]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    def _check_arguments(self) -> None:
+        names = [pair[0] for pair in self.encoders if isinstance(pair, tuple | list)]
+        valid = len(names) == len(self.encoders) > 0 and len(set(names)) == len(names)
+        if not (valid and all(isinstance(part, ImageEncoder) for _, part in self.encoders)):
+            raise ValueError("encoders must be a list of (name, encoder), with different names.")
+        if taken := [name for name in names if "__" in name or name in self.get_params(deep=False)]:
+            raise ValueError(f"An encoder cannot be named {taken[0]!r}. Choose another name.")
+        boxes = Layout(self.layout).boxes
+        for name, part in self.encoders:
+            if not np.array_equal(Layout(part.layout).boxes, boxes):
+                raise ValueError(f"{name!r} has another layout than {names[0]!r}. Give them one.")
+        check_choice("kernel", self.kernel, ["auto", *EXPONENTS])
+        weights = real_array(
+            "weights", np.ones(len(names)) if self.weights is None else self.weights
+        )
+        if weights.shape != (len(names),) or weights.min() < 0 or not weights.any():
+            raise ValueError(f"weights must be {len(names)} numbers of at least 0, not all zero.")
+
+    def _learn(self, images: Sequence[Source]) -> np.ndarray:
+        self._check_arguments()
+        shared = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        self.encoders_ = [
+            (name, clone(part).set_params(**shared).fit(images)) for name, part in self.encoders
+        ]
+        self.layout_ = Layout(self.layout)
+        self.region_shape_ = (len(self.layout_), self._spans()[-1].stop)
+        self.scales_ = np.ones(len(self.encoders))
+        return self._seen_by_parts()
+
+    def _seen_by_parts(self) -> np.ndarray:
+        return np.concatenate([part.training_.seen for _, part in self.encoders_])
+
+    def _balance(self, features: RegionArray, targets: Targets | None) -> None:
+        """Set the weights and the scales, from the unscaled features of a sample."""
+        x = Features.trusted(features)
+        signed = x.values.min(initial=0) < 0
+        p = EXPONENTS[self.kernel if self.kernel != "auto" else "linear" if signed else "chi2"]
+        if signed and p is not None:
+            raise ValueError('Some features are negative, so kernel must be "linear" or "auto".')
+        run, identity = job(self.n_jobs), np.eye(x.shape[1])
+        grams = [gram(run, p, identity, x.words(span), None, np.float32) for span in self._spans()]
+        kernels = [centred(K.astype(np.float64)) for K in grams]
+        variances = np.array([K.diagonal().mean() for K in kernels])
+        varies = variances > 1e-5 * np.array([K.diagonal().mean() for K in grams])
+        if not varies.any():  # one image, or copies of it
+            varies, variances = ~varies, np.ones(len(varies))
+
+        weights = np.ones(len(varies)) if self.weights is None else np.array(self.weights, float)
+        if self.weights is None and targets is not None and varies.sum() > 1:
+            labels = targets.membership().T.astype(np.float64)
+            in_a_class = labels.sum() / max(np.count_nonzero(labels.any(axis=0)), 1)
+            if len(labels) >= _LEAST_IMAGES and in_a_class >= _LEAST_IN_A_CLASS:
+                units = [kernels[i] / variances[i] for i in np.flatnonzero(varies)]
+                weights[varies] = learn_weights(units, labels)
+        weights *= varies
+        if not weights.any():
+            raise ValueError("Every part that has a weight is the same for all images.")
+        self.weights_ = weights / weights.sum()
+        factors = self.weights_ / np.where(varies, variances, 1)
+        # The linear kernel grows with the square of the features, and the others with them.
+        self.scales_ = factors if p is not None else np.sqrt(factors)
+
+    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
+        """Fit each part, then their scales. The labels y, if any, give the weights."""
+        images = check_images(X)
+        targets = None if y is None else check_targets(y, len(images))
+        rows = _sample(len(images), targets)
+        with self._all_or_nothing():
+            super().fit(images)
+            features, marks = self.encode([images[row] for row in rows.tolist()])
+            self._balance(features, targets and targets[rows])
+            self.training_ = Training(len(images), np.union1d(self._seen_by_parts(), marks))
+        return self
+
+    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
+        """Encode each image once, and scale the result afterwards."""
+        targets = None if y is None else check_targets(y, len(images))
+        rows = _sample(len(images), targets)
+        features, marks = super().fit(images).encode(images)
+        self._balance(features[rows], targets and targets[rows])
+        widths = [span.stop - span.start for span in self._spans()]
+        scales = np.repeat(self.scales_, widths).astype(np.float32)
+        if isinstance(features, RegionFeatures):
+            features.matrix.data *= np.tile(scales, features.n_regions)[features.matrix.indices]
+            features.matrix.eliminate_zeros()
+        else:
+            features *= scales
+        return Encoded(features, marks)
+
+    def _views(self) -> list[View]:
+        return [view for part in self._parts() for view in part._views()]
+
+    def _inspect(self, picture: Picture) -> None:
+        picture.decode(self._views())
+        for part in self._parts():
+            part._inspect(picture)
+
+    def _compile(self) -> Encode:
+        views = self._views()
+        steps = [
+            (part._compile(), part.region_shape_, span, np.float32(scale))
+            for (_, part), span, scale in zip(
+                self.encoders_, self._spans(), self.scales_, strict=True
+            )
+            if scale
+        ]
+
+        def encode(picture: Picture, out: np.ndarray) -> None:
+            picture.decode(views)
+            if len(steps) < len(self.scales_):
+                out.fill(0)
+            for encode_part, shape, span, scale in steps:
+                features = np.empty(shape, np.float32)
+                encode_part(picture, features)
+                np.multiply(features, scale, out=out[:, span])
+
+        return encode
