@@ -14,6 +14,7 @@ FAST_PATHS = [
     "relationship",
     "feature_maps",
     "solvers",
+    "precision",
     "descriptors",
     "codebooks",
     "encoders",

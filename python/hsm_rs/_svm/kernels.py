@@ -33,6 +33,10 @@ class MappedKernel:
     def core_v(self) -> _core.Map:
         return self.v.core()
 
+    def takes_shortcut(self, kind: str) -> bool:
+        """Return whether the store `kind` may hold rounded products. The core packs only pairs."""
+        return self.rounded and kind == "gram" and self.u.n_components == 2
+
     def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, float]:
         """Return the processor cycles of training in each store, as fitted to the benchmarks."""
         n = len(x)

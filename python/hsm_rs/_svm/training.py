@@ -136,7 +136,7 @@ class Trainer:
             model = kernel.model(run, self.x, R, coefficients, solution.bias)
             scores = model.scores(run, self.x[self.probes]).T
             error = (np.abs(scores - solution.scores) / np.maximum(np.abs(scores), 1)).max()
-        if mapped and mapped.rounded and kind == "gram" and not error <= _SHORTCUT_ERROR:
+        if mapped and mapped.takes_shortcut(kind) and not error <= _SHORTCUT_ERROR:
             return replace(self, kernel=replace(mapped, rounded=False)).train(R, problems)
         self._judge(solution, error)
         return Result(model, solution, kind)
