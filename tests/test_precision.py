@@ -182,6 +182,16 @@ def test_large_values_that_are_the_signal_are_left_alone():
     assert model.score(X, y) == 1
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kernel", ["linear", "chi2"])
+def test_rare_classes_far_from_a_tight_majority_are_not_wild(kernel, fit_intercept):
+    random, rows = np.random.default_rng(0), np.arange(1000)
+    y = (rows % 25 == 0) * (1 + rows % 2)
+    anomalies = random.normal(size=(1000, 20)) + 0.5 * y[:, None] * random.normal(size=20)
+    X = np.abs(1 + 0.01 * random.normal(size=(1000, 20)) + (y > 0)[:, None] * anomalies)[:, None]
+    assert HSMClassifier(kernel, fit_intercept=fit_intercept).fit(X, y).score(X, y) > 0.97
+
+
 def test_an_offset_without_an_intercept_is_refused():
     X, y = wild_counts(0)
     with pytest.raises(ValueError, match="Fit an intercept"):

@@ -52,6 +52,13 @@ def _spread_over(rows: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
     return rows[np.argsort(sizes[rows], kind="stable")[ranks]]
 
 
+def _typical(rows: np.ndarray, lengths: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return the image of median length from each class that has five or more."""
+    ordered = rows[np.lexsort((lengths[rows], groups[rows]))]
+    _, first, sizes = np.unique(groups[ordered], return_index=True, return_counts=True)
+    return ordered[(first + sizes // 2)[sizes >= 5]]
+
+
 def _sized(values: np.ndarray, p: Exponent) -> np.ndarray:
     return values if p is None else np.sqrt(values)
 
@@ -111,12 +118,22 @@ def survey(
     sample = _deviations(x, p, None, chosen)
     middle = len(chosen) // 2
     differences = sample - sample[middle]
-    variance = np.sort(np.einsum("ij,ij->i", differences, differences))[middle] / 2
+    # The upper quartile heeds neither a few wild images nor a majority of nearly equal ones.
+    distances = np.sort(np.einsum("ij,ij->i", differences, differences))
+    variance = distances[3 * len(chosen) // 4] / 2
 
     origin = None
     ratio = lengths[chosen[middle]] / variance if variance else np.inf
     offset = ratio > max(_OFFSET_LIMIT / np.sqrt(len(rows)), 3)
     bulk = max(ratio / _HARMLESS, 1) if variance else 1.0
+    if bulk > _HARMLESS and not centre:
+        # A rare class may differ far more than the majority's images do among themselves.
+        typical = _spread_over(_typical(rows, lengths, targets.groups), lengths, _SAMPLE)
+        apart = [
+            np.square(_deviations(x, p, None, row) - sample[middle]) for row in typical[:, None]
+        ]
+        variance = max([variance, *(squares.sum() / 2 for squares in apart)])
+        bulk = max(lengths[chosen[middle]] / variance / _HARMLESS, 1)
     if bulk > _HARMLESS and not centre:
         culprit = "The images share an offset that dwarfs their differences. Fit an intercept."
         return Survey(targets.weights, None, bulk / _HARMLESS, bulk, culprit)
@@ -129,6 +146,9 @@ def survey(
 
     ordered = np.sort(lengths[rows][lengths[rows] > 0])
     limit = _WILD_IMAGE * ordered[int(0.9 * (len(ordered) - 1))] if len(ordered) > 9 else np.inf
+    if lengths[chosen[-1]] > limit:  # what is usual for a class is signal, however rare the class
+        usual = lengths[_typical(rows, lengths, targets.groups)].max(initial=0)
+        limit = _WILD_IMAGE * usual if usual > limit else limit
     weights = np.where(lengths > limit, 0, targets.weights)
     inflation = 1.0
     if _wild_values(np.square(sample[lengths[chosen] <= limit]))[1] >= _HARMLESS:
