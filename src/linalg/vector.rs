@@ -36,7 +36,7 @@ pub(crate) fn add_scaled<S: Simd, T: Real>(simd: S, target: &mut [T], factor: T,
         Vector::<T, S>::from_slice(simd, source).mul_add(factor, old).store_slice(target);
     }
     for (target, &source) in targets.into_remainder().iter_mut().zip(sources.remainder()) {
-        *target = *target + factor * source;
+        *target += factor * source;
     }
 }
 
