@@ -8,7 +8,7 @@ use std::time::Duration;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use hsm_rs::Context;
 use hsm_rs::codebook::{self, Lasso, Mixture, MixtureParameters, Neighbour, Words};
-use hsm_rs::descriptor::{ColorStats, DenseSift, Descriptor, Grid, Hog, Image, extract};
+use hsm_rs::descriptor::{ColorStats, DenseSift, Descriptor, Grid, Hog, Image, Symmetric, Symmetry, extract};
 use hsm_rs::encoding::{Cells, Code, Encoder, Norm, Normalisation, Projection};
 use hsm_rs::linalg::Packed;
 
@@ -56,6 +56,7 @@ fn stages(c: &mut Criterion) {
     let mut group = c.benchmark_group("one thread");
     for (name, descriptor) in [
         ("SIFT", &sift as &dyn Descriptor),
+        ("SIFT in any turn", &Symmetric::new(sift.clone(), Symmetry::Any)),
         ("HOG", &Hog::new(8, 2, 9).unwrap()),
         ("colour, one channel", &ColorStats::new(5, vec![4, 10]).unwrap()),
     ] {

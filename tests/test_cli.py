@@ -19,7 +19,7 @@ from hsm_rs.io.feature_files import read_features
 from reference import histograms
 
 SMALL = ["--words", 16]
-RECIPES = ["bow", "sparse-ssh", "fisher", "vlad", "best"]
+RECIPES = ["fast", "bow", "sparse-ssh", "fisher", "vlad", "best"]
 
 
 def table(text):

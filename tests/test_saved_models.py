@@ -40,6 +40,9 @@ ON_IMAGES = {
     "vlad": lambda: make_recipe(
         "vlad", layout=hsm_rs.Layout([[0, 0, 1, 1], [0, 0, 0.4, 0.7]]), **SMALL
     ),
+    "fast": lambda: make_recipe("fast", layout="1x1+2x1", symmetry="any", **SMALL).set_params(
+        classifier__n_components=2
+    ),
     "best": lambda: make_recipe("best", **SMALL),
 }
 ON_IMAGES["union"] = lambda: make_pipeline(

@@ -18,6 +18,8 @@ FAST_PATHS = [
     "descriptors",
     "codebooks",
     "encoders",
+    "symmetry",
+    "region_weights",
 ]
 
 

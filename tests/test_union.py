@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import hsm_rs
 from hsm_rs import BagOfWords, EncoderUnion, FisherVector, hsm_kernel
+from hsm_rs._encoding import pictures
 from hsm_rs.io import images as reader
 from hsm_rs.io.datasets import Dataset
 
@@ -78,13 +79,17 @@ def test_a_constant_part_is_never_computed(paths):
     assert (encoder.weights_.tolist(), Blank.calls) == ([1, 0], before)
 
 
-def test_each_image_is_decoded_once(paths, monkeypatch):
-    encoder, opened, open_content = (
-        union().set_params(color__max_size=32).fit(paths),
-        [],
-        reader.open_content,
-    )
+@pytest.mark.parametrize("room", [1 << 27, 100_000])
+def test_each_image_is_decoded_once(room, paths, monkeypatch):
+    encoder = union().set_params(color__max_size=32)
+    expected = clone(encoder).fit(paths).transform(paths)
+    opened = []
+    open_content = reader.open_content
     monkeypatch.setattr(reader, "open_content", lambda data: opened.append(1) or open_content(data))
+    monkeypatch.setattr(pictures, "_KEPT_BYTES", room)
+    assert_array_equal(encoder.fit_transform(paths), expected)
+    assert (len(opened) == len(paths)) == (room > 100_000)
+    opened.clear()
     encoder.transform(paths)
     assert len(opened) == len(paths)
 

@@ -34,6 +34,9 @@ AVX2 = {
     "OPENBLAS_CORETYPE": "Haswell",
     "FAISS_OPT_LEVEL": "avx2",
     "FAISS_SIMD_LEVEL": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
 PACKAGES = [
@@ -45,6 +48,12 @@ PACKAGES = [
     "spams-bin",
     "liblinear-multicore",
 ]
+
+
+def clean_environment():
+    """Some machines set these two for old OpenBLAS builds, which would handicap the peers."""
+    handicaps = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    return {name: value for name, value in os.environ.items() if name not in handicaps}
 
 
 def duration(seconds):
@@ -154,13 +163,8 @@ def main():
     args = parser.parse_args()
     if args.prepared:
         return run_table(args)
-    # Libraries read these as they load, so each table gets a process. Some machines set the two
-    # for the sake of old OpenBLAS builds, which would handicap the peers.
-    clean = {
-        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    }
-    for table in args.tables:
-        environment = clean | (AVX2 if table == "avx2" else {})
+    for table in args.tables:  # libraries read the environment as they load
+        environment = clean_environment() | (AVX2 if table == "avx2" else {})
         subprocess.run(
             [sys.executable, *sys.argv, "--tables", table, "--prepared"],
             env=environment,

@@ -103,7 +103,8 @@ def files_to_predictions(scenes):
             write_csv(
                 file, zip((Path(path).resolve() for path in scenes.train), scenes.y, strict=True)
             )
-        seconds = once(lambda: command("-m", "hsm_rs", "train", labels, "-o", saved))[0]
+        options = ("-o", saved, "--recipe", "bow")
+        seconds = once(lambda: command("-m", "hsm_rs", "train", labels, *options))[0]
         seconds += once(lambda: command("-m", "hsm_rs", "predict", saved, *scenes.test))[0]
         yield Row("The same by `hsm train` and `hsm predict`", PEER, seconds, theirs, 3, 6)
         seconds = best(lambda: command("-m", "hsm_rs", "predict", saved, scenes.test[0]))
@@ -124,7 +125,7 @@ def files_to_predictions(scenes):
 
 
 def encoding_memory(scenes):
-    for name in ("bow", "sparse-ssh", "fisher", "vlad"):
+    for name in ("fast", "best", "bow", "sparse-ssh", "fisher", "vlad"):
         encoder = hsm_rs.make_recipe(name, random_state=0, max_iter=3, sparse_output=False)[0].fit(
             scenes.train[::30]
         )

@@ -9,7 +9,9 @@ use pyo3::prelude::*;
 use super::arrays::{FloatOutput, Input, Output, read, row_len, with_output, write};
 use super::job::Job;
 use crate::codebook::{Lasso, Mixture, MixtureParameters, Words};
-use crate::descriptor::{self, ColorStats, DenseSift, Grid, Hog, Image};
+use crate::descriptor::{
+    self, ColorStats, DenseSift, Grid, Hog, Image, Symmetric, Symmetry, Turnable,
+};
 use crate::encoding::{self, Cells, Norm};
 use crate::runtime::default_level;
 
@@ -23,6 +25,17 @@ fn image_of<'a>(planes: &'a Input<f32>) -> PyResult<Image<'a>> {
 #[pyclass(frozen, module = "hsm_rs._core")]
 pub struct Descriptor(Box<dyn descriptor::Descriptor>);
 
+impl Descriptor {
+    fn with_symmetry(inner: impl Turnable + 'static, name: &str) -> PyResult<Self> {
+        Ok(Self(match name {
+            "none" => Box::new(inner),
+            "mirror" => Box::new(Symmetric::new(inner, Symmetry::Mirror)),
+            "any" => Box::new(Symmetric::new(inner, Symmetry::Any)),
+            other => return Err(PyValueError::new_err(format!("unknown symmetry {other:?}"))),
+        }))
+    }
+}
+
 #[pymethods]
 impl Descriptor {
     #[staticmethod]
@@ -32,8 +45,9 @@ impl Descriptor {
         smoothing: f32,
         contrast: f32,
         root: bool,
+        symmetry: &str,
     ) -> PyResult<Self> {
-        Ok(Self(Box::new(DenseSift::new(step, sizes, smoothing, contrast, root)?)))
+        Self::with_symmetry(DenseSift::new(step, sizes, smoothing, contrast, root)?, symmetry)
     }
 
     #[staticmethod]
@@ -42,8 +56,8 @@ impl Descriptor {
     }
 
     #[staticmethod]
-    fn color(step: usize, sizes: Vec<usize>) -> PyResult<Self> {
-        Ok(Self(Box::new(ColorStats::new(step, sizes)?)))
+    fn color(step: usize, sizes: Vec<usize>, symmetry: &str) -> PyResult<Self> {
+        Self::with_symmetry(ColorStats::new(step, sizes)?, symmetry)
     }
 
     /// The shortest side of an image that holds a descriptor.

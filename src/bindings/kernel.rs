@@ -131,6 +131,18 @@ pub fn squared_lengths<'py>(
 }
 
 #[pyfunction]
+pub fn region_energies<'py>(
+    py: Python<'py>,
+    job: &Job,
+    x: Features,
+    map: &Map,
+    weights: Input<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (x, weights) = (x.view()?, read(&weights)?);
+    Ok(job.run(py, |ctx| kernel::region_energies(ctx, &x, &map.0, weights))?.into_pyarray(py))
+}
+
+#[pyfunction]
 pub fn region_kernels(
     py: Python,
     job: &Job,

@@ -36,7 +36,8 @@ mod _core {
         job::Job,
         kernel::{
             Map, Summary, exact_gram, expanded_gram, feature_map, group_sums,
-            intersection_affinity, region_kernels, squared_lengths, summarise, value_histogram,
+            intersection_affinity, region_energies, region_kernels, squared_lengths, summarise,
+            value_histogram,
         },
         libsvm::LibsvmPlan,
         svm::{Report, descend_gram, descend_stream, scores, stream_diagonal, weighted_sums},

@@ -6,7 +6,7 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::{Descriptor, Grid, Image, LineSink};
+use super::{Descriptor, Grid, Image, LineSink, Turn, Turnable};
 use crate::Result;
 use crate::error::check_value;
 use crate::linalg::load;
@@ -143,8 +143,22 @@ impl Descriptor for ColorStats {
         let mut descriptors = vec![0.0; grid.columns * self.dimension(image.channels())];
         for line in 0..grid.lines {
             dispatch!(level, simd => band.describe_line(simd, image, grid, line, &mut descriptors));
-            sink(line, &descriptors)?;
+            sink(&grid.positions(image, line), &descriptors)?;
         }
         Ok(())
+    }
+}
+
+impl Turnable for ColorStats {
+    fn turned(&self, index: usize, turn: Turn) -> usize {
+        let [x, y] = turn.point([index / 2 % 2, index / 4 % 2], 1);
+        index - index % PER_CHANNEL + 4 * y + 2 * x + index % 2
+    }
+
+    /// Towards the brighter cells of the first channel.
+    fn direction(&self, index: usize) -> [f32; 2] {
+        let is_brightness = index < PER_CHANNEL && index.is_multiple_of(2);
+        let side = |cell: usize| if is_brightness { 2.0 * cell as f32 - 1.0 } else { 0.0 };
+        [side(index / 2 % 2), side(index / 4 % 2)]
     }
 }

@@ -7,8 +7,8 @@ use crate::error::check_length;
 use crate::runtime::Level;
 use crate::{Context, Error, Result};
 
-/// Takes the number of a line of the grid, and its descriptors one after another.
-pub type LineSink<'a> = dyn FnMut(usize, &[f32]) -> Result<()> + 'a;
+/// Takes the positions of a line's patches, and their descriptors one after another.
+pub type LineSink<'a> = dyn FnMut(&[[f32; 2]], &[f32]) -> Result<()> + 'a;
 
 pub trait Descriptor: Send + Sync {
     fn dimension(&self, channels: usize) -> usize;
@@ -19,7 +19,7 @@ pub trait Descriptor: Send + Sync {
     /// One grid for each scale that fits in an image of at least the minimum size.
     fn fitting_grids(&self, image: &Image) -> Vec<Grid>;
 
-    /// Passes each line of one of this image's grids to `sink`.
+    /// Passes each line of one of this image's grids to `sink`, in order.
     fn describe(&self, level: Level, image: &Image, grid: &Grid, sink: &mut LineSink)
     -> Result<()>;
 
@@ -54,10 +54,11 @@ pub fn extract(
         tasks.push((grid, own_positions, own));
     }
     let fill = |(grid, positions, out): (&Grid, &mut [[f32; 2]], &mut [f32])| {
-        descriptor.describe(ctx.level(), image, grid, &mut |line, values| {
-            out[line * values.len()..][..values.len()].copy_from_slice(values);
-            let positions = positions[line * grid.columns..].iter_mut();
-            positions.zip(grid.positions(image, line)).for_each(|(out, position)| *out = position);
+        let mut done = 0;
+        descriptor.describe(ctx.level(), image, grid, &mut |places, values| {
+            positions[done..][..places.len()].copy_from_slice(places);
+            out[done * dimension..][..values.len()].copy_from_slice(values);
+            done += places.len();
             ctx.check()
         })
     };

@@ -124,7 +124,7 @@ impl Hog {
                     block.iter_mut().for_each(|x| *x = (*x * scale).min(limit));
                 }
             }
-            sink(line, &out)?;
+            sink(&grid.positions(image, line), &out)?;
         }
         Ok(())
     }

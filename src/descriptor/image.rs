@@ -57,11 +57,11 @@ impl Grid {
     }
 
     /// The centres (x, y) of one line's patches, in [0, 1] from the top left.
-    pub fn positions(&self, image: &Image, line: usize) -> impl Iterator<Item = [f32; 2]> {
+    pub fn positions(&self, image: &Image, line: usize) -> Vec<[f32; 2]> {
         let centre = |index: usize, pixels: usize| {
             (2 * index * self.step + self.side) as f32 / (2 * pixels) as f32
         };
         let y = centre(line, image.height);
-        (0..self.columns).map(move |column| [centre(column, image.width), y])
+        (0..self.columns).map(|column| [centre(column, image.width), y]).collect()
     }
 }

@@ -7,9 +7,11 @@ mod hog;
 mod image;
 mod ring;
 mod sift;
+mod symmetry;
 
 pub use color::ColorStats;
 pub use extract::{Descriptor, LineSink, extract};
 pub use hog::Hog;
 pub use image::{Grid, Image};
 pub use sift::DenseSift;
+pub use symmetry::{Symmetric, Symmetry, Turn, Turnable};

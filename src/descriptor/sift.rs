@@ -9,7 +9,7 @@ use fearless_simd::{dispatch, f32x8, f32x16, prelude::*};
 
 use super::filter::{PADDING, blur, combine, octants, repeat_borders};
 use super::ring::Ring;
-use super::{Descriptor, Grid, Image, LineSink};
+use super::{Descriptor, Grid, Image, LineSink, Turn, Turnable};
 use crate::Result;
 use crate::error::check_value;
 use crate::linalg::load;
@@ -120,7 +120,7 @@ impl DenseSift {
                     self.assemble(simd, rows, (column * step, spacing), weighting, out);
                 }
             }
-            sink(line, &out)?;
+            sink(&grid.positions(image, line), &out)?;
         }
         Ok(())
     }
@@ -267,5 +267,19 @@ impl Descriptor for DenseSift {
         sink: &mut LineSink,
     ) -> Result<()> {
         dispatch!(level, simd => self.describe_with(simd, image, grid, sink))
+    }
+}
+
+impl Turnable for DenseSift {
+    fn turned(&self, index: usize, turn: Turn) -> usize {
+        let [x, y] = turn.point([index / 8 % 4, index / 32 % 4], 3);
+        index - index % LENGTH + 32 * y + 8 * x + turn.octant(index % 8)
+    }
+
+    /// The mean gradient of the first channel.
+    fn direction(&self, index: usize) -> [f32; 2] {
+        const HALF: f32 = std::f32::consts::FRAC_1_SQRT_2;
+        const COSINES: [f32; 8] = [1.0, HALF, 0.0, -HALF, -1.0, -HALF, 0.0, HALF];
+        if index < LENGTH { [COSINES[index % 8], COSINES[(index + 6) % 8]] } else { [0.0; 2] }
     }
 }

@@ -187,14 +187,11 @@ impl Encoder {
             self.projection.input(),
         )?;
         let mut pools = self.start(out)?;
-        let mut positions = Vec::new();
         let mut blank = true;
         for grid in descriptor.grids(image)? {
-            descriptor.describe(self.level, image, &grid, &mut |line, descriptors| {
+            descriptor.describe(self.level, image, &grid, &mut |positions, descriptors| {
                 blank = blank && descriptors.iter().all(|&value| value == 0.0);
-                positions.clear();
-                positions.extend(grid.positions(image, line));
-                pools.add(&positions, descriptors);
+                pools.add(positions, descriptors);
                 Ok(())
             })?;
         }

@@ -20,7 +20,7 @@ mod value_maps;
 pub use additive::Kernel;
 pub use gram::{exact_gram, expanded_gram};
 pub use intersection::{PairWeights, intersection_affinity, intersection_bytes};
-pub use mapped::{feature_map, squared_lengths};
+pub use mapped::{feature_map, region_energies, squared_lengths};
 pub use paired::region_kernels;
 pub use plan::Precision;
 pub use preparation::Preparation;

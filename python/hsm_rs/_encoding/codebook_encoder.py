@@ -12,10 +12,10 @@ from sklearn.utils import check_random_state
 from hsm_rs import _core
 from hsm_rs._checks import Seed, check_choice, check_count, check_number, is_auto, real_array
 from hsm_rs._encoding import codebooks
-from hsm_rs._encoding.descriptors import HOG, BuiltInDescriptor, ColorStats, DenseSIFT, Descriptor
+from hsm_rs._encoding.descriptors import HOG, ColorStats, DenseSIFT, Descriptor, planes_of
 from hsm_rs._encoding.image_encoder import Encode, ImageEncoder
 from hsm_rs._encoding.layout import Layout, LayoutSpec
-from hsm_rs._encoding.names import DESCRIPTORS, HOG_CELLS
+from hsm_rs._encoding.names import DESCRIPTORS, HOG_CELLS, SYMMETRIES
 from hsm_rs._encoding.pictures import Described, Picture, Source
 from hsm_rs._encoding.sampling import sample_descriptors
 from hsm_rs._errors import InputError, Option
@@ -36,12 +36,14 @@ class CodebookEncoder(ImageEncoder):
     whiten: float = 0.0
     coordinates: float = 0.0
     mirror: float = 0.0
+    symmetry: str = "none"
     codebook: ArrayLike | None = None
     power: float = 0.5
     norm: str | None = "l2"
     max_samples: int = 200_000
     max_iter: int = 25
     max_size: int | None = 640
+    min_size: int | None = None
     sparse_output: bool = False
     random_state: Seed = None
     n_jobs: int | None = -1
@@ -90,23 +92,30 @@ class CodebookEncoder(ImageEncoder):
 
     def _views(self) -> list[View]:
         descriptor = self._current_descriptor()
-        return [] if descriptor is None else [descriptor._view(self.max_size)]
+        return [] if descriptor is None else [descriptor._view(self.max_size, self.min_size)]
+
+    def _pixels(self, picture: Picture, descriptor: Descriptor) -> np.ndarray:
+        return descriptor._pixels(picture, descriptor._view(self.max_size, self.min_size))
 
     def _inspect(self, picture: Picture) -> None:
         descriptor = self._current_descriptor()
         if descriptor is None:
             picture.precomputed(None)
         else:
-            descriptor._pixels(picture, self.max_size)
+            self._pixels(picture, descriptor)
 
     def _describe(self, picture: Picture, length: int | None = None) -> Described:
         if self.descriptor_ is None:
             return picture.precomputed(length)
-        return self.descriptor_._describe(picture, self.max_size, length)
+        pixels = self._pixels(picture, self.descriptor_)
+        return self.descriptor_._describe(pixels, self.symmetry, length)
 
     def _learn(self, images: Sequence[Source]) -> np.ndarray:
         check_normalisation(self.power, self.norm)
         self.descriptor_: Descriptor | None = self._resolved_descriptor()
+        check_choice("symmetry", self.symmetry, SYMMETRIES)
+        if self.descriptor_ is None and self.symmetry != "none":
+            raise InputError(Option("symmetry"), " needs images: descriptors cannot be turned.")
         self.layout_ = Layout(self.layout)
         self.mean_: np.ndarray | None = None
         self.components_: np.ndarray | None = None
@@ -145,7 +154,9 @@ class CodebookEncoder(ImageEncoder):
         self.n_descriptor_values_ = values.shape[1]
         if (count := self._component_count(values.shape[1])) is not None:
             whiten = check_number("whiten", self.whiten, zero=True)
-            self.mean_, self.components_ = codebooks.pca(values, count, min(whiten, 1))
+            # Grey images have no colour. Its axes would only magnify that of a later image.
+            is_color = isinstance(self.descriptor_, ColorStats) and is_auto(self.n_components)
+            self.mean_, self.components_ = codebooks.pca(values, count, min(whiten, 1), is_color)
         projection = self._projection()
         points = np.empty((len(values), projection.length), np.float32)
         projection.apply(positions, values, points)
@@ -178,14 +189,13 @@ class CodebookEncoder(ImageEncoder):
             boxes=self.layout_.boxes.astype(np.float32),
             normalisation=check_normalisation(self.power, self.norm),
             per_word=bool(getattr(self, "normalize_words", False)),
-            mirror=mirror,
+            mirror=mirror if self.symmetry == "none" else 0,  # a symmetry includes it
         )
-        if isinstance(descriptor, BuiltInDescriptor):  # described and pooled a line at a time
-            core = descriptor._compiled()
+        if descriptor and (core := descriptor._in_core(self.symmetry)):  # pooled a line at a time
             return lambda picture, out: encoder.encode_image(
-                core, descriptor._planes(picture, self.max_size), out
+                core, planes_of(self._pixels(picture, descriptor), self.symmetry), out
             )
-        if mirror:
+        if mirror and self.symmetry == "none":
             raise ValueError("mirror must be 0 for precomputed descriptors, and for your own.")
         return lambda picture, out: encoder.encode_descriptors(
             *self._describe(picture, self.n_descriptor_values_), out

@@ -10,6 +10,8 @@ from hsm_rs._runtime import batches, job, serial_blas
 #: No variance of a mixture falls below this share of the mean variance within clusters.
 _VARIANCE_FLOOR = 0.02
 _DICTIONARY_BATCH = 512
+#: An axis with less than this share of the first one's variance holds only rounding.
+_CONSTANT = 1e-6
 
 
 class Mixture(NamedTuple):
@@ -18,7 +20,9 @@ class Mixture(NamedTuple):
     variances: np.ndarray
 
 
-def pca(points: np.ndarray, n_components: int, whiten: float) -> tuple[np.ndarray, np.ndarray]:
+def pca(
+    points: np.ndarray, n_components: int, whiten: float, drop_constant: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and the leading axes, each divided by its deviation to the power `whiten`."""
     mean = points.mean(axis=0, dtype=np.float64).astype(np.float32)
     covariance = np.zeros((len(mean), len(mean)))
@@ -27,9 +31,12 @@ def pca(points: np.ndarray, n_components: int, whiten: float) -> tuple[np.ndarra
             centred = points[rows] - mean
             covariance += centred.T @ centred
         variances, vectors = np.linalg.eigh(covariance)
+    if drop_constant:
+        varying = np.count_nonzero(variances > _CONSTANT * variances[-1])
+        n_components = min(n_components, max(int(varying), 1))
     variances, axes = variances[::-1][:n_components], vectors.T[::-1][:n_components]
     if whiten and variances[0] > 0:
-        scales = np.maximum(variances / variances[0], 1e-6) ** (-whiten / 2)
+        scales = np.maximum(variances / variances[0], _CONSTANT) ** (-whiten / 2)
         # The total variance stays, so that appended coordinates keep their weight.
         axes = axes * (scales * np.sqrt(variances.sum() / (variances * scales**2).sum()))[:, None]
     return mean, np.ascontiguousarray(axes, np.float32)

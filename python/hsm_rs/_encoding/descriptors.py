@@ -10,12 +10,28 @@ from numpy.typing import ArrayLike
 from hsm_rs import _core
 from hsm_rs._checks import check_count, check_number
 from hsm_rs._encoding.pictures import Described, Picture, check_described
+from hsm_rs._encoding.symmetry import standard_turn, turns
 from hsm_rs._estimator import Estimator
 from hsm_rs._runtime import job, require_memory
 from hsm_rs.io.images import ImageError, ImageLike, View, original_size
 
 #: Brightness, red against green, and yellow against blue (van de Sande et al., PAMI 2010).
 _OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
+
+
+def planes_of(pixels: np.ndarray, symmetry: str) -> np.ndarray:
+    """Return the (channels, H, W) pixels that the core describes."""
+    if pixels.ndim == 2:
+        return standard_turn(pixels[None], symmetry)
+    return standard_turn(np.einsum("oc,yxc->oyx", _OPPONENT, pixels, order="C"), symmetry)
+
+
+def _extract(core: _core.Descriptor, planes: np.ndarray, run: _core.Job | None) -> Described:
+    count, length = core.shape(planes)
+    require_memory(4 * count * length, "The descriptors", "Lower max_size or raise step.")
+    described = Described(np.empty((count, 2), np.float32), np.empty((count, length), np.float32))
+    core.extract(run, planes, *described)
+    return described
 
 
 class Descriptor(Estimator):
@@ -38,20 +54,29 @@ class Descriptor(Estimator):
         """Return what `extract` does, from pixels as `read_image` gives them. Threads call it."""
         raise NotImplementedError
 
-    def _view(self, max_size: int | None) -> View:
-        return View(bool(getattr(self, "color", False)), max_size)
+    def _view(self, max_size: int | None, min_size: int | None = None) -> View:
+        return View(bool(getattr(self, "color", False)), max_size, min_size)
 
-    def _pixels(self, picture: Picture, max_size: int | None) -> np.ndarray:
-        return picture.pixels(self._view(max_size))
+    def _pixels(self, picture: Picture, view: View) -> np.ndarray:
+        return picture.pixels(view)
+
+    def _in_core(self, symmetry: str) -> _core.Descriptor | None:
+        """Return the core's descriptor with this symmetry, if it has one."""
+        return None
 
     def _describe(
         self,
-        picture: Picture,
-        max_size: int | None,
+        pixels: np.ndarray,
+        symmetry: str = "none",
         length: int | None = None,
         run: _core.Job | None = None,
     ) -> Described:
-        return check_described(*self.describe(self._pixels(picture, max_size)), length)
+        if core := self._in_core(symmetry):
+            return _extract(core, planes_of(pixels, symmetry), run)
+        images = map(np.ascontiguousarray, turns(pixels, symmetry))
+        parts = [check_described(*self.describe(image), length) for image in images]
+        found = [part for part in parts if len(part.positions)] or parts
+        return Described(*map(np.concatenate, zip(*found, strict=True)))
 
     def extract(
         self, image: ImageLike, *, max_size: int | None = 640, n_jobs: int | None = -1
@@ -72,51 +97,31 @@ class Descriptor(Estimator):
             The patches' centres (x, y), in [0, 1] from the top left.
         descriptors : float32 ndarray of shape (m, length)
         """
-        return self._describe(Picture(image), max_size, run=job(n_jobs))
+        pixels = self._pixels(Picture(image), self._view(max_size))
+        return self._describe(pixels, run=job(n_jobs))
 
 
 class BuiltInDescriptor(Descriptor):
     """A descriptor that the core computes."""
 
-    def _compiled(self) -> _core.Descriptor:
+    def _compiled(self, symmetry: str = "none") -> _core.Descriptor:
         raise NotImplementedError
 
-    def _pixels(self, picture: Picture, max_size: int | None) -> np.ndarray:
-        pixels = super()._pixels(picture, max_size)
+    def _in_core(self, symmetry: str) -> _core.Descriptor | None:
+        return self._compiled(symmetry)
+
+    def _pixels(self, picture: Picture, view: View) -> np.ndarray:
+        pixels = picture.pixels(view)
         least = self._compiled().minimum_side
         size = pixels.shape[1::-1]
         if min(size) < least:
             original = original_size(cast(ImageLike, picture.source))
-            scaled = "" if original == size else " ({} x {} once scaled down)".format(*size)
+            scaled = "" if original == size else " ({} x {} once scaled)".format(*size)
             raise ImageError(
                 f"The image is {original[0]} x {original[1]} pixels{scaled}, but one descriptor "
                 f"needs at least {least} x {least}. Leave it out."
             )
         return pixels
-
-    def _planes(self, picture: Picture, max_size: int | None) -> np.ndarray:
-        """Return the (channels, H, W) pixels that the core describes."""
-        pixels = self._pixels(picture, max_size)
-        if pixels.ndim == 2:
-            return pixels[None]
-        return np.einsum("oc,yxc->oyx", _OPPONENT, pixels, order="C")
-
-    def _describe(
-        self,
-        picture: Picture,
-        max_size: int | None,
-        length: int | None = None,
-        run: _core.Job | None = None,
-    ) -> Described:
-        core = self._compiled()
-        planes = self._planes(picture, max_size)
-        count, length = core.shape(planes)
-        require_memory(4 * count * length, "The descriptors", "Lower max_size or raise step.")
-        described = Described(
-            np.empty((count, 2), np.float32), np.empty((count, length), np.float32)
-        )
-        core.extract(run, planes, *described)
-        return described
 
     def describe(self, pixels: np.ndarray) -> Described:
         return self.extract(pixels, max_size=None, n_jobs=1)
@@ -157,13 +162,14 @@ class DenseSIFT(BuiltInDescriptor):
     smoothing: float = 1 / 6
     contrast_threshold: float = 0.005
 
-    def _compiled(self) -> _core.Descriptor:
+    def _compiled(self, symmetry: str = "none") -> _core.Descriptor:
         return _core.Descriptor.sift(
             check_count("step", self.step),
             [check_count("sizes", size) for size in np.ravel(self.sizes)],
             check_number("smoothing", self.smoothing, zero=True),
             check_number("contrast_threshold", self.contrast_threshold, zero=True),
             bool(self.root),
+            symmetry,
         )
 
 
@@ -193,9 +199,13 @@ class HOG(BuiltInDescriptor):
     block_size: int = 2
     orientations: int = 9
 
-    def _compiled(self) -> _core.Descriptor:
+    def _compiled(self, symmetry: str = "none") -> _core.Descriptor:
         names = ("cell_size", "block_size", "orientations")
         return _core.Descriptor.hog(*(check_count(name, getattr(self, name)) for name in names))
+
+    def _in_core(self, symmetry: str) -> _core.Descriptor | None:
+        # A quarter turn need not take one of its orientations to another.
+        return self._compiled() if symmetry == "none" else None
 
 
 @dataclass(eq=False, repr=False)
@@ -224,6 +234,6 @@ class ColorStats(BuiltInDescriptor):
 
     color: ClassVar[bool] = True
 
-    def _compiled(self) -> _core.Descriptor:
+    def _compiled(self, symmetry: str = "none") -> _core.Descriptor:
         sizes = [check_count("sizes", size) for size in np.ravel(self.sizes)]
-        return _core.Descriptor.color(check_count("step", self.step), sizes)
+        return _core.Descriptor.color(check_count("step", self.step), sizes, symmetry)

@@ -36,7 +36,8 @@ class BagOfWords(CodebookEncoder):
         (m, length), the positions being (x, y) in [0, 1] from the top left.
     layout : Layout, or what it takes
     n_components : int, None or "auto"
-        Dimensions kept by PCA. "auto" is 64 for SIFT, all 24 for colour, and otherwise no PCA.
+        Dimensions kept by PCA. "auto" is 64 for SIFT, all that vary for colour, and otherwise
+        no PCA.
     whiten : float from 0 to 1
         The power of its deviation by which each PCA axis is divided.
     coordinates : float
@@ -44,6 +45,9 @@ class BagOfWords(CodebookEncoder):
     mirror : float from 0 to 1
         Add this times the features of the left-right mirror image, then restore the norm. It acts
         like training on mirrored images too, without more rows. 1 ignores direction altogether.
+    symmetry : {"none", "mirror", "any"}
+        Give one set of features to an image and its mirror image, or to all its flips and quarter
+        turns. SIFT and colour take no longer for it. `mirror` then has no effect.
     codebook : array of shape (n_words, length)
         Your own words, for descriptors without PCA. `fit` then reads no image.
     power, norm
@@ -53,6 +57,9 @@ class BagOfWords(CodebookEncoder):
     max_iter : int
     max_size : int or None
         An image's longer side is scaled down to this.
+    min_size : int or None
+        Its shorter side is brought up to this, though not beyond eight times its own length or an
+        area of `max_size` squared. Small and narrow images then give enough patches.
     sparse_output : bool
         Return `RegionFeatures`.
     random_state : int, RandomState or None

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
@@ -14,11 +14,14 @@ from xxhash import xxh3_64_intdigest
 from hsm_rs._checks import real_array
 from hsm_rs._features import FLOAT32_RANGE
 from hsm_rs._runtime import map_in_threads, thread_count
-from hsm_rs.io.images import ImageError, ImageLike, View, as_image, decode_views
+from hsm_rs.io.images import ImageError, ImageLike, View, as_view, open_views
 
 Source: TypeAlias = ImageLike | tuple[ArrayLike, ArrayLike | None]
 Images: TypeAlias = Iterable[Source]
 Result = TypeVar("Result")
+
+#: The decoded pixels that a union keeps while it fits: some hundreds of small images.
+_KEPT_BYTES = 1 << 27
 
 
 class Described(NamedTuple):
@@ -35,43 +38,76 @@ class Picture:
         self.source = source
         self.index = index
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-        self._decoded: dict[object, np.ndarray] = {}
+        self.decoded: dict[View, np.ndarray] = {}
+        self._views: Sequence[View] = ()
 
     @cached_property
     def _content(self) -> bytes:
         return Path(self.path or "").read_bytes()
 
-    def decode(self, views: Sequence[View]) -> None:
-        """Make all of `views` ready at once."""
-        missing = [view for view in dict.fromkeys(views) if view not in self._decoded]
-        if missing and self.path is not None:
-            arrays = decode_views(self._content, self.path, missing)
-        else:
-            image = cast(ImageLike, self.source)
-            arrays = [as_image(image, color=view.color, max_size=view.max_size) for view in missing]
-        self._decoded.update(zip(missing, arrays, strict=True))
+    @cached_property
+    def _read(self) -> Callable[[View], np.ndarray]:
+        if self.path is None:
+            return partial(as_view, cast(ArrayLike, self.source))
+        return open_views(self._content, self.path, self._views)
+
+    def expect(self, views: Sequence[View]) -> None:
+        """Name all the views that may be asked for. Only the first call counts."""
+        self._views = self._views or views
 
     def pixels(self, view: View) -> np.ndarray:
-        self.decode([view])
-        return self._decoded[view]
+        self.expect([view])
+        if view not in self.decoded:
+            self.decoded[view] = self._read(view)
+        return self.decoded[view]
 
     def precomputed(self, length: int | None) -> Described:
         """Return the descriptors that stand for the image, of `length` values if that is known."""
         if not isinstance(self.source, tuple | list) or len(self.source) != 2:
             raise ValueError('With descriptor="precomputed", an image is (positions, descriptors).')
-        described = check_described(self.source[0], self.source[1], length)
-        self._decoded["precomputed"] = described.descriptors
-        return described
+        return check_described(self.source[0], self.source[1], length)
 
     def marks(self) -> tuple[int, int]:
         """Return hashes of the file and of what was decoded, once that has been.
 
         The first outlasts a change of decoder; the second a change of format or of metadata.
         """
-        decoded = xxh3_64_intdigest(next(iter(self._decoded.values())).data)
+        values = self.pixels(self._views[0]) if self._views else self.precomputed(None).descriptors
+        decoded = xxh3_64_intdigest(values.data)
         if self.path is None:
             return decoded, decoded
         return int(hashlib.sha256(self._content).hexdigest()[:12], 16), decoded
+
+
+class SharedImages:
+    """Images for several readers. Each is decoded for all at once, and kept while there is room."""
+
+    def __init__(self, images: Sequence[Source], views: Sequence[View]) -> None:
+        self._images = images
+        self._views = views
+        self._kept: dict[int, dict[View, np.ndarray]] = {}
+        self._room = _KEPT_BYTES
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def __getitem__(self, index: int) -> Source:
+        return self._images[index]
+
+    def prepare(self, picture: Picture) -> None:
+        picture.expect(self._views)
+        if picture.index in self._kept:
+            picture.decoded = self._kept[picture.index]
+        elif self._room > 0:
+            self._room -= sum(picture.pixels(view).nbytes for view in set(self._views))
+            self._kept[picture.index] = picture.decoded
+
+
+def shared(images: Sequence[Source], views: Sequence[View]) -> Sequence[Source]:
+    """Return `images` as `SharedImages`, unless an outer union has done so."""
+    if isinstance(images, SharedImages):
+        return images
+    return cast(Sequence[Source], SharedImages(images, views))
 
 
 def among(marks: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -133,6 +169,8 @@ def for_each_picture(
     def named(index: int) -> Result:
         picture = Picture(images[index], index)
         try:
+            if isinstance(images, SharedImages):
+                images.prepare(picture)
             return work(picture)
         except ValueError as error:
             name = picture.path or f"images[{first + index}]"

@@ -7,8 +7,10 @@ import numpy as np
 from hsm_rs._encoding.pictures import Described, Picture, Source, for_each_picture
 from hsm_rs._runtime import progress_bar
 
-#: The sample is spread over about this many images, or over more if they are small.
-_IMAGES = 500
+#: An image gives about this many descriptors, within the bounds on the number of images that a
+#: sample is spread over. Small images give fewer, so more of them are read.
+_FROM_AN_IMAGE = 400
+_LEAST_IMAGES, _MOST_IMAGES = 100, 500
 
 
 def sample_descriptors(
@@ -22,7 +24,8 @@ def sample_descriptors(
     """Return about `wanted` descriptors, shuffled, and the marks of the images that gave them."""
     if not len(images):
         raise ValueError("X is empty. Give at least one image.")
-    quota = -(-wanted // min(len(images), _IMAGES))
+    spread = min(max(wanted // _FROM_AN_IMAGE, _LEAST_IMAGES), _MOST_IMAGES, len(images))
+    quota = -(-wanted // spread)
 
     def draw(picture: Picture) -> tuple[Described, tuple[int, int]]:
         positions, values = describe(picture)

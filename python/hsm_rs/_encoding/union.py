@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from sklearn.base import clone
 from hsm_rs._checks import check_choice, real_array
 from hsm_rs._encoding.image_encoder import Encode, Encoded, ImageEncoder
 from hsm_rs._encoding.layout import Layout, LayoutSpec
-from hsm_rs._encoding.pictures import Images, Picture, Source, check_images
+from hsm_rs._encoding.pictures import Images, Picture, Source, check_images, shared
 from hsm_rs._features import Features
 from hsm_rs._kernel.exact import gram
 from hsm_rs._kernel.mixing import centred, learn_weights
@@ -21,6 +21,8 @@ from hsm_rs._runtime import job
 from hsm_rs._schema import Training
 from hsm_rs._targets import Targets, check_targets
 from hsm_rs.io.images import View
+
+Parts = Sequence[tuple[str, ImageEncoder]]
 
 #: The parts are measured on about this many images at most.
 _SAMPLE = 600
@@ -73,7 +75,7 @@ class EncoderUnion(ImageEncoder):
     (3, 31, 30)
     """
 
-    encoders: Sequence[tuple[str, ImageEncoder]]
+    encoders: Parts
     weights: ArrayLike | None = None
     _: KW_ONLY
     kernel: str = "auto"
@@ -91,11 +93,12 @@ class EncoderUnion(ImageEncoder):
             params |= {f"{name}__{key}": value for key, value in part.get_params().items()}
         return params
 
-    def set_params(self, **params: ImageEncoder) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set arguments, parts by their names, or parts' arguments as ``name__argument``."""
-        self.encoders = params.pop("encoders", self.encoders)
-        if any(name in params for name, _ in self.encoders):
-            self.encoders = [(name, params.pop(name, part)) for name, part in self.encoders]
+        parts = cast(Parts, params.pop("encoders", self.encoders))
+        if any(name in params for name, _ in parts):
+            parts = [(name, cast(ImageEncoder, params.pop(name, part))) for name, part in parts]
+        self.encoders = parts
         return super().set_params(**params)
 
     @property
@@ -129,11 +132,15 @@ class EncoderUnion(ImageEncoder):
         if weights.shape != (len(names),) or weights.min() < 0 or not weights.any():
             raise ValueError(f"weights must be {len(names)} numbers of at least 0, not all zero.")
 
-    def _learn(self, images: Sequence[Source]) -> np.ndarray:
+    def _shared(self, images: Sequence[Source]) -> Sequence[Source]:
         self._check_arguments()
-        shared = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        parts = (clone(part) for _, part in self.encoders)  # an earlier fit may read otherwise
+        return shared(images, [view for part in parts for view in part._views()])
+
+    def _learn(self, images: Sequence[Source]) -> np.ndarray:
+        common = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         self.encoders_ = [
-            (name, clone(part).set_params(**shared).fit(images)) for name, part in self.encoders
+            (name, clone(part).set_params(**common).fit(images)) for name, part in self.encoders
         ]
         self.layout_ = Layout(self.layout)
         self.region_shape_ = (len(self.layout_), self._spans()[-1].stop)
@@ -179,7 +186,7 @@ class EncoderUnion(ImageEncoder):
         targets = None if y is None else check_targets(y, len(images))
         rows = _sample(len(images), targets)
         with self._all_or_nothing():
-            super().fit(images)
+            super().fit(self._shared(images))
             features, marks = self.encode([images[row] for row in rows.tolist()])
             self._balance(features, targets and targets[rows])
             self.training_ = Training(len(images), np.union1d(self._seen_by_parts(), marks))
@@ -189,6 +196,7 @@ class EncoderUnion(ImageEncoder):
         """Encode each image once, and scale the result afterwards."""
         targets = None if y is None else check_targets(y, len(images))
         rows = _sample(len(images), targets)
+        images = self._shared(images)
         features, marks = super().fit(images).encode(images)
         self._balance(features[rows], targets and targets[rows])
         widths = [span.stop - span.start for span in self._spans()]
@@ -204,7 +212,7 @@ class EncoderUnion(ImageEncoder):
         return [view for part in self._parts() for view in part._views()]
 
     def _inspect(self, picture: Picture) -> None:
-        picture.decode(self._views())
+        picture.expect(self._views())
         for part in self._parts():
             part._inspect(picture)
 
@@ -219,7 +227,7 @@ class EncoderUnion(ImageEncoder):
         ]
 
         def encode(picture: Picture, out: np.ndarray) -> None:
-            picture.decode(views)
+            picture.expect(views)
             if len(steps) < len(self.scales_):
                 out.fill(0)
             for encode_part, shape, span, scale in steps:

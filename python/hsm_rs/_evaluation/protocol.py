@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -10,17 +11,24 @@ from sklearn.pipeline import Pipeline
 from hsm_rs._encoding.image_encoder import ImageEncoder
 from hsm_rs._encoding.pictures import among
 from hsm_rs._errors import InputError
-from hsm_rs._evaluation.results import Evaluation, Outcome
+from hsm_rs._evaluation.results import Evaluation, Outcome, Stopwatch
 from hsm_rs._evaluation.splits import Protocol, Split
 from hsm_rs._metrics import mean_average_precision, mean_class_accuracy
 from hsm_rs._region_features import RegionArray
 from hsm_rs._runtime import batches, progress_bar
+from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs._svm.cross_validation import HSMClassifierCV
 from hsm_rs._targets import check_targets
 from hsm_rs.io.datasets import Dataset
 
 #: Test images are encoded and scored in batches of about this many bytes of features.
 _BATCH_BYTES = 1 << 29
+
+
+class _Trial(NamedTuple):
+    classifier: BaseHSMClassifier
+    #: Its scores of the test images.
+    values: np.ndarray
 
 
 def with_baseline(tail: Pipeline) -> dict[str, Pipeline]:
@@ -34,7 +42,7 @@ def with_baseline(tail: Pipeline) -> dict[str, Pipeline]:
         plain["self_similarity"].set_params(compare=[])
         return {name: plain, f"{name}+{'SSH' if step.diagonal else 'HSF'}": tail}
     if isinstance(tail[-1], HSMClassifierCV):
-        plain[-1].set_params(gammas=())
+        plain[-1].set_params(gammas=(), relationship="shared")
     elif isinstance(tail[-1].relationship, str) and tail[-1].relationship == "identity":
         return {"SPM": tail}
     else:
@@ -42,21 +50,28 @@ def with_baseline(tail: Pipeline) -> dict[str, Pipeline]:
     return {"SPM": plain, "HSM": tail}
 
 
-def _run_round(
-    result: Evaluation, encoder: ImageEncoder | None, methods: Mapping[str, Pipeline], split: Split
-) -> tuple[dict[str, Pipeline], dict[str, np.ndarray]]:
-    """Return each method, fitted, and its scores of the test images. Marks are noted on the way."""
+def _run_methods(
+    result: Evaluation,
+    encoder: ImageEncoder | None,
+    methods: Mapping[str, Pipeline],
+    split: Split,
+    watch: Stopwatch,
+) -> dict[str, _Trial]:
+    """Fit and test `methods` on one encoder's features, timed by `watch`. Marks are noted too."""
     data = result.data
     (train, test) = split
-    if encoder is not None:
-        with result.watch.timing("codebook"):
-            encoder = clone(encoder).fit(data.take(train).paths, data.y[train])
+    encoder = encoder and clone(encoder)
 
     def features(rows: np.ndarray) -> RegionArray:
         if encoder is None or data.marks is None:
             return data.features(rows)
-        with result.watch.timing("encode"):
-            X, data.marks[rows] = encoder.encode(data.take(rows).paths or [])
+        images = data.take(rows).paths or []
+        if rows is train:
+            with watch.timing("encode training"):
+                X, data.marks[rows] = encoder.fit_encode(images, data.y[rows])
+        else:
+            with watch.timing("encode test"):
+                X, data.marks[rows] = encoder.encode(images)
         return X
 
     X = features(train)
@@ -72,7 +87,19 @@ def _run_round(
         for name, model in models.items():
             with result.methods[name].watch.timing("predict"):
                 parts[name].append(model.decision_function(X))
-    return models, {name: np.concatenate(values) for name, values in parts.items()}
+    return {name: _Trial(models[name][-1], np.concatenate(parts[name])) for name in models}
+
+
+def _run_round(
+    result: Evaluation, encoder: ImageEncoder | None, methods: Mapping[str, Pipeline], split: Split
+) -> dict[str, _Trial]:
+    if encoder is not None or result.data.X is not None:
+        return _run_methods(result, encoder, methods, split, result.watch)
+    trials: dict[str, _Trial] = {}
+    for name, recipe in methods.items():
+        watch = result.methods[name].watch
+        trials |= _run_methods(result, recipe[0], {name: recipe[1:]}, split, watch)
+    return trials
 
 
 def _score(
@@ -95,11 +122,12 @@ def evaluate(
 ) -> Evaluation:
     """Fit everything anew on each split's training images, the codebook too, and test it.
 
-    `encoder` is None if `data` holds features. Copies of a picture are known once it has been
-    encoded: those that a split puts among the test images are left out, and later splits avoid it.
+    `encoder` is None if `data` holds features, or if each method starts with its own. Copies of a
+    picture are known once it has been encoded: those that a split puts among the test images are
+    left out, and later splits avoid it.
     """
     check_targets(data.y, len(data))  # before the slow part
-    if encoder is not None:
+    if data.X is None:
         data = replace(data, marks=np.zeros((len(data), 2), np.uint64))
     metric = "mean per-class accuracy"
     if data.y.ndim == 2:
@@ -109,7 +137,7 @@ def evaluate(
     for number in progress_bar("Rounds", verbose, range(protocol.n_rounds(data))):
         for _ in range(2):  # a split that is mostly copies is drawn again, now that they are known
             train, test = protocol.split(data, number)
-            models, scores = _run_round(result, encoder, methods, (train, test))
+            trials = _run_round(result, encoder, methods, (train, test))
             fresh = np.ones(len(test), bool)
             if data.marks is not None:
                 fresh = ~among(data.marks[test], data.marks[train])
@@ -123,7 +151,7 @@ def evaluate(
         result.splits.append((train, test[fresh]))
         result.copies.append(int(np.count_nonzero(~fresh)))
         for name, outcome in result.methods.items():
-            classifier, values = models[name][-1], scores[name][fresh]
+            classifier, values = trials[name].classifier, trials[name].values[fresh]
             predicted = classifier.decide(values)
             outcome.scores.append(100 * _score(data, test[fresh], predicted, values, eleven_point))
             outcome.values.append(values)

@@ -17,10 +17,13 @@ def result_rows(result: Evaluation) -> list[list[str]]:
         [f"{stage}, shared (s)", *[f"{s:.2f}"] * len(outcomes)]
         for stage, s in result.watch.means(rounds).items()
     ]
-    return rows + [
-        [f"{stage} (s)", *(f"{o.watch.means(rounds)[stage]:.2f}" for o in outcomes)]
-        for stage in ("fit", "predict")
-    ]
+    own = [o.watch.means(rounds) for o in outcomes]
+    rows += [[f"{stage} (s)", *(f"{times[stage]:.2f}" for times in own)] for stage in own[0]]
+    if result.data.X is None:
+        shared = sum(result.watch.means(rounds).values())
+        each = [1000 * (shared + sum(times.values())) / sum(result.sizes()) for times in own]
+        rows.append(["all, for an image (ms)", *(f"{time:.1f}" for time in each)])
+    return rows
 
 
 def describe_splits(result: Evaluation) -> str:

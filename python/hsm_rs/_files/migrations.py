@@ -80,6 +80,10 @@ def _from_1(record: Record) -> None:
     state = record.state
     if record.name == "ValueMap":
         record.parameters["origin"] = None
+    if record.name in _ENCODERS_1:
+        record.parameters.update(symmetry="none", min_size=None)
+    if record.name == "HSMClassifierCV":
+        record.parameters["relationship"] = "shared"
     if not state:
         return
     count = cast(int | None, state.pop("n_samples_fit_", None))

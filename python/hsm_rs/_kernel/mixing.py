@@ -24,8 +24,10 @@ def centred(K: np.ndarray) -> np.ndarray:
 
 def _left_out_error(K: np.ndarray, labels: np.ndarray) -> float:
     """Return the squared error of the left-out predictions, at the scale that suits them best."""
-    inverse = linalg.inv(K + 1 + _RIDGE * np.eye(len(K)))  # the constant is the intercept
-    predicted = labels - inverse @ labels / inverse.diagonal()[:, None]
+    system = K + 1  # the constant is the intercept
+    system.flat[:: len(K) + 1] += _RIDGE
+    root = linalg.lapack.dtrtri(linalg.cholesky(system.T, overwrite_a=True), overwrite_c=True)[0]
+    predicted = labels - root @ (root.T @ labels) / np.einsum("ij,ij->i", root, root)[:, None]
     truth, predicted = (side - labels.mean(axis=0) for side in (labels, predicted))
     # Ridge shrinks its predictions, which costs a classifier nothing.
     return -float(np.vdot(truth, predicted) / (np.linalg.norm(predicted) or 1))
@@ -33,12 +35,13 @@ def _left_out_error(K: np.ndarray, labels: np.ndarray) -> float:
 
 def learn_weights(kernels: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
     """Return weights of sum 1 for centred Gram matrices of unit variance, and (n, C) 0/1 labels."""
+    stack = np.array(kernels)
     errors: dict[tuple[float, ...], float] = {}
 
     def error(weights: np.ndarray) -> float:
         key = tuple(np.round(weights / weights.sum(), 9))
         if key not in errors:
-            errors[key] = _left_out_error(np.tensordot(key, kernels, 1), labels)
+            errors[key] = _left_out_error(np.tensordot(key, stack, 1), labels)
         return errors[key]
 
     weights = np.ones(len(kernels))

@@ -5,5 +5,5 @@ EXPONENTS = {"chi2": -1.0, "hi": -float("inf"), "hellinger": 0.0, "linear": None
 KERNELS = (*EXPONENTS, "power_mean")
 MAP_METHODS = ("fitted", "fourier")
 PENALTIES = ("l2", "l1")
-CLASSIFIER_RELATIONSHIPS = ("shared", "per_class", "joint", "identity")
+CLASSIFIER_RELATIONSHIPS = ("shared", "weighted", "per_class", "joint", "identity")
 INDEX_RELATIONSHIPS = ("auto", "shared", "overlap", "identity")

@@ -2,38 +2,29 @@
 
 from typing import TypeVar
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._checks import Seed, check_choice, check_count
-from hsm_rs._encoding.descriptors import DenseSIFT
-from hsm_rs._encoding.encoders import VLAD, BagOfWords, FisherVector, SparseCoding
-from hsm_rs._encoding.image_encoder import ImageEncoder
 from hsm_rs._encoding.layout import Layout
+from hsm_rs._encoding.names import SYMMETRIES
+from hsm_rs._encoding.union import EncoderUnion
 from hsm_rs._errors import InputError, Option
 from hsm_rs._kernel.self_similarity import Selection, SelfSimilarity
+from hsm_rs._recipes.encoders import recipe_encoder
 from hsm_rs._recipes.names import POOLINGS, RECIPES
 from hsm_rs._svm.classifier import HSMClassifier
 
 Model = TypeVar("Model", bound=BaseEstimator)
 
-_BEST = FisherVector(
-    160,
-    descriptor=DenseSIFT(sizes=(2, 3, 4, 6, 8, 12, 16)),
-    n_components=78,
-    coordinates=0.5,
-    normalize_words=True,
-    mirror=0.3,
-    max_samples=320_000,
-    max_size=400,
-)
-#: Each recipe's encoder, and the kernel that suits it.
-_RECIPES: dict[str, tuple[ImageEncoder, str]] = {
-    "bow": (BagOfWords(sparse_output=True), "chi2"),
-    "sparse-ssh": (SparseCoding(max_size=300, norm=None), "linear"),
-    "fisher": (FisherVector(), "linear"),
-    "vlad": (VLAD(normalize_words=True), "linear"),
-    "best": (_BEST, "linear"),
+#: The kernel that suits each recipe's features, and how it finds R. The papers' recipes use Eq. 7.
+_CLASSIFIERS = {
+    "fast": ("chi2", "weighted"),
+    "best": ("linear", "weighted"),
+    "bow": ("chi2", "shared"),
+    "sparse-ssh": ("linear", "shared"),
+    "fisher": ("linear", "shared"),
+    "vlad": ("linear", "shared"),
 }
 
 
@@ -46,6 +37,15 @@ def configure(model: Model, **values: object) -> Model:
     return model.set_params(**found)
 
 
+def suit_kernel(pipeline: Pipeline) -> Pipeline:
+    """Tell an unfitted union at the start if the kernel at the end is linear: its scales differ."""
+    union = pipeline[0]
+    is_unfitted = isinstance(union, EncoderUnion) and not hasattr(union, "scales_")
+    if is_unfitted and pipeline[-1].kernel == "linear":
+        union.set_params(kernel="linear")
+    return pipeline
+
+
 def ssh_step(n_kept: int, grid: Selection) -> SelfSimilarity:
     """Keep the first `n_kept` regions, and append the SSH of the regions `grid`."""
     # Beside one bag, SSH is all that says where things are, so it weighs more.
@@ -56,8 +56,9 @@ def ssh_step(n_kept: int, grid: Selection) -> SelfSimilarity:
 
 
 def make_recipe(
-    name: str = "bow",
+    name: str = "fast",
     *,
+    symmetry: str | None = None,
     random_state: Seed = None,
     hsf: bool = False,
     pooling: str = "spm+ssh",
@@ -72,7 +73,13 @@ def make_recipe(
 
     Parameters
     ----------
-    name : {"bow", "sparse-ssh", "fisher", "vlad", "best"}
+    name : {"fast", "best", "bow", "sparse-ssh", "fisher", "vlad"}, default="fast"
+        "fast" and "best" see shape and colour, as histograms and as Fisher vectors. The others are
+        the papers' methods, in grey.
+    symmetry : {"none", "mirror", "any"}, optional
+        Which images count as the same: none, mirror images, or all flips and quarter turns, for
+        pictures taken from above. By default "fast" and "best" tell left from right in coarse
+        shapes only, and the others everywhere.
     random_state, n_jobs, verbose
         Given to every step that takes them.
     hsf : bool
@@ -81,7 +88,9 @@ def make_recipe(
     ssh_grid : int
         For "sparse-ssh": a pyramid or one bag, with or without SSH on a D x D grid.
     **encoder_options
-        Arguments of the encoder, such as `n_words`, `layout` or `descriptor`.
+        Arguments of the encoder, such as `n_words`, `layout` or `descriptor`. "fast" and "best" are
+        unions, whose parts all take them; ``color__n_words`` reaches one part. There `descriptor`
+        replaces the parts for shape, and `max_size` scales that of colour in proportion.
 
     Examples
     --------
@@ -90,12 +99,13 @@ def make_recipe(
     """
     check_choice("name", name, RECIPES)
     check_choice("pooling", pooling, POOLINGS)
-    template, kernel = _RECIPES[name]
-    encoder = clone(template)
+    if symmetry is not None:
+        check_choice("symmetry", symmetry, SYMMETRIES)
+        encoder_options["symmetry"] = symmetry
+    encoder = recipe_encoder(name, encoder_options)
     similarity = SelfSimilarity() if hsf else None
-    if unknown := encoder_options.keys() - encoder.get_params().keys():
-        raise InputError(f'The recipe "{name}" has no option ', Option(min(unknown)), ".")
-    encoder.set_params(**encoder_options)
+    if similarity and isinstance(encoder, EncoderUnion):  # its regions are not of unit length
+        similarity.set_params(normalize=True, weight=0.3)
     if name == "sparse-ssh":
         if hsf:
             raise InputError(
@@ -112,10 +122,12 @@ def make_recipe(
             Option("pooling"), " and ", Option("ssh_grid"), ' need the recipe "sparse-ssh".'
         )
 
+    kernel, relationship = ("linear", "shared") if hsf else _CLASSIFIERS[name]
     steps = {
         "encoder": encoder,
         "self_similarity": similarity,
-        "classifier": HSMClassifier("linear" if hsf else kernel),
+        "classifier": HSMClassifier(kernel, relationship=relationship),
     }
     pipeline = Pipeline([(label, step) for label, step in steps.items() if step is not None])
+    suit_kernel(pipeline)
     return configure(pipeline, random_state=random_state, n_jobs=n_jobs, verbose=verbose)

@@ -25,8 +25,9 @@ class HSMClassifier(BaseHSMClassifier):
     kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}
     p : float <= 0
         The exponent of "power_mean".
-    relationship : {"shared", "per_class", "joint", "identity"} or array
+    relationship : {"shared", "weighted", "per_class", "joint", "identity"} or array
         How R is found: by Eq. 7 for all classes, or for each (Eq. 9), or together with the SVMs.
+        "weighted" is "shared" with a weight for each region, so that noisy ones count less.
         "identity" is spatial pyramid matching. An array is a symmetric PSD (N, N) matrix, or one
         for each class.
     gamma : float or "auto"

@@ -1,19 +1,20 @@
 """Choosing gamma and C by cross-validation, for the price of a few fits."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from hsm_rs import _core
 from hsm_rs._checks import check_choice, check_number, is_auto
 from hsm_rs._features import FeatureInput
 from hsm_rs._kernel.affinity import affinity
 from hsm_rs._kernel.names import PENALTIES
+from hsm_rs._kernel.region_weights import region_weights
 from hsm_rs._kernel.sdp import automatic_gamma, relate, unconstrained
 from hsm_rs._metrics import mean_average_precision
 from hsm_rs._runtime import job, progress_bar, serial_blas
@@ -66,8 +67,10 @@ class HSMClassifierCV(BaseHSMClassifier):
     Cs : list of float, or "auto" for 0.1, 1 and 10 times the automatic C
     cv : int, None, scikit-learn splitter, or list of (train, test) rows or masks
         A number gives shuffled folds, stratified by class; None is 5.
+    relationship : {"shared", "weighted"}
+        With "weighted" the regions keep their weights at every gamma, even in place of R = I.
     **others
-        As in `HSMClassifier`, without `relationship`, `gamma`, `C` and `warm_start`.
+        As in `HSMClassifier`, without `gamma`, `C` and `warm_start`.
 
     Attributes
     ----------
@@ -93,6 +96,7 @@ class HSMClassifierCV(BaseHSMClassifier):
     gammas: Sequence[float] | str = "auto"
     Cs: Sequence[float] | str = "auto"
     cv: Folds = 5
+    relationship: str = "shared"
 
     _STATE = (*BaseHSMClassifier._STATE, "gammas_", "Cs_", "cv_scores_", "best_score_")
 
@@ -103,26 +107,31 @@ class HSMClassifierCV(BaseHSMClassifier):
     def _with_C(self, settings: Settings, value: float) -> Settings:
         return replace(settings, C_factor=value) if is_auto(self.Cs) else replace(settings, C=value)
 
+    def _scales(self, trainer: Trainer, targets: Targets, A: np.ndarray) -> np.ndarray:
+        """Return what multiplies each entry of Eq. 7's R."""
+        if self.relationship == "shared":
+            return np.ones_like(A)
+        weights = region_weights(job(self.n_jobs), trainer.x, trainer.phi, targets, A)
+        return np.outer(weights, weights)
+
     def _stores(
-        self, run: _core.Job, trainer: Trainer, kind: str, spm: Store, A: np.ndarray
+        self, store_of: Callable[[np.ndarray], Store], diagonal: Store, A: np.ndarray
     ) -> Iterator[Store]:
         """Yield the store for each gamma. All span every image, so they score the held-out too."""
-        linear = isinstance(spm, GramStore) and self.relationship_penalty == "l2"
+        linear = isinstance(diagonal, GramStore) and self.relationship_penalty == "l2"
         unit = np.abs(A).max() or 1.0
         slope = None
         for gamma in self._gammas(A):
             if gamma == np.inf:
-                yield spm
+                yield diagonal
             elif linear and unconstrained(A, gamma) is not None:
-                off_diagonal = (np.diag(A.diagonal()) - A) / unit
-                slope = slope or trainer.kernel.store(run, kind, trainer.x, off_diagonal)
-                assert isinstance(spm, GramStore) and isinstance(slope, GramStore)
+                slope = slope or store_of((np.diag(A.diagonal()) - A) / unit)
+                assert isinstance(diagonal, GramStore) and isinstance(slope, GramStore)
                 matrix = slope.matrix * np.float32(unit / (2 * gamma))
-                matrix += spm.matrix
-                yield replace(spm, matrix=matrix)
+                matrix += diagonal.matrix
+                yield replace(diagonal, matrix=matrix)
             else:
-                R, _ = relate(A, gamma, self.relationship_penalty)
-                yield trainer.kernel.store(run, kind, trainer.x, R)
+                yield store_of(relate(A, gamma, self.relationship_penalty)[0])
 
     def _search(
         self, trainer: Trainer, targets: Targets, groups: ArrayLike | None, Cs: np.ndarray
@@ -136,7 +145,11 @@ class HSMClassifierCV(BaseHSMClassifier):
         costs = trainer.store_costs(np.ones((x.shape[1],) * 2), n_problems, matrices=4)
         kind = min(costs, key=costs.__getitem__)
         rough = replace(trainer.settings, tol=max(trainer.settings.tol, 0.01))
-        spm = trainer.kernel.store(run, kind, x, np.eye(x.shape[1]))
+
+        def scaled_store(scales: np.ndarray, R: np.ndarray) -> Store:
+            return trainer.kernel.store(run, kind, x, scales * R)
+
+        diagonal = None
         qualities = np.full(shape, np.nan)
         unfinished = 0
         for k, (train, test) in enumerate(progress_bar("Folds", self.verbose, folds)):
@@ -146,7 +159,10 @@ class HSMClassifierCV(BaseHSMClassifier):
             tame = replace(targets, weights=trainer.survey.weights * counts)
             problems = [Problems.of(fold, self.class_weight)] * len(Cs)
             A = affinity(run, x, trainer.phi, tame)
-            for g, store in enumerate(self._stores(run, trainer, kind, spm, A)):
+            store_of = partial(scaled_store, self._scales(trainer, tame, A))
+            if diagonal is None or self.relationship == "weighted":  # weights come from the fold
+                diagonal = store_of(np.eye(len(A)))
+            for g, store in enumerate(self._stores(store_of, diagonal, A)):
                 centring = Centring.of(run, store, tame.weights, rough.fit_intercept)
                 for c, C in enumerate(Cs):
                     solved = descend(
@@ -179,6 +195,7 @@ class HSMClassifierCV(BaseHSMClassifier):
         splitter; if `cv` is a number, each group is kept within one fold.
         """
         check_choice("relationship_penalty", self.relationship_penalty, PENALTIES)
+        check_choice("relationship", self.relationship, ["shared", "weighted"])
         Cs = _grid("Cs", self.Cs, _CS)
         with self._all_or_nothing(), serial_blas():
             settings = self._settings(None if is_auto(self.Cs) else Cs[0])
@@ -195,6 +212,7 @@ class HSMClassifierCV(BaseHSMClassifier):
             self.gammas_ = self._gammas(self.A_)
             self.gamma_ = float(self.gammas_[g])
             R, _ = relate(self.A_, self.gamma_, self.relationship_penalty)
+            R *= self._scales(trainer, tame, self.A_)
             chosen = replace(trainer, settings=self._with_C(trainer.settings, Cs[c]))
             self._train(chosen, R, Problems.of(targets, self.class_weight), targets)
             self.Cs_ = Cs * (self.C_ / Cs[c])

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from hsm_rs.cli.parser import build_parser
+from hsm_rs.cli.parser import parse
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def _connected(address: str | None) -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    args = build_parser().parse_args(argv)
+    args = parse(sys.argv[1:] if argv is None else argv)
     from hsm_rs.cli.console import console, in_words, say  # after --help, which must be instant
 
     try:

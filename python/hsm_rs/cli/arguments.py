@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from hsm_rs._encoding.image_encoder import ImageEncoder
 from hsm_rs._files.archives import writable_path
-from hsm_rs._recipes.pipelines import configure, make_recipe
+from hsm_rs._recipes.pipelines import configure, make_recipe, suit_kernel
 from hsm_rs._recipes.training import as_pipeline, split_encoder
 from hsm_rs._svm.classifier import HSMClassifier
 from hsm_rs._svm.cross_validation import HSMClassifierCV
@@ -82,11 +82,11 @@ def read_queries(args: Namespace, names: list[str], model: Pipeline) -> Dataset:
     return usable(args, data, encoder)
 
 
-def usable(args: Namespace, data: Dataset, encoder: ImageEncoder | None) -> Dataset:
+def usable(args: Namespace, data: Dataset, *encoders: ImageEncoder | None) -> Dataset:
     """Return `data`, less what --skip-unreadable skips, and say what it is."""
     if data.X is not None:
         ignore(args, ["allow_missing"], "these are features")
-    elif args.allow_missing and encoder is not None:
+    for encoder in filter(None, encoders) if args.allow_missing and data.X is None else ():
         data, skipped = datasets.drop_unreadable(
             data, check=encoder.check_image, n_jobs=args.jobs, verbose=not args.quiet
         )
@@ -121,7 +121,7 @@ def recipe(args: Namespace, data: Dataset) -> Pipeline:
 def ending_in(pipeline: Pipeline, name: str, last: BaseEstimator) -> Pipeline:
     """Return the transformers of `pipeline`, followed by `last`."""
     steps = [step for step in pipeline.steps if isinstance(step[1], TransformerMixin)]
-    return Pipeline([*steps, (name, last)])
+    return suit_kernel(Pipeline([*steps, (name, last)]))
 
 
 def classifying(args: Namespace, data: Dataset) -> Pipeline:
@@ -131,8 +131,11 @@ def classifying(args: Namespace, data: Dataset) -> Pipeline:
     classifier = pipeline[-1]
     kernel = getattr(pipeline[-1], "kernel", "chi2")
     if args.cv is not None:
-        refuse(args, ["relationship", "gamma", "C"], "--cv chooses these")
-        classifier = HSMClassifierCV(kernel)
+        refuse(args, ["gamma", "C"], "--cv chooses these")
+        if args.relationship not in ("shared", "weighted"):
+            refuse(args, ["relationship"], "--cv chooses gamma, for shared or weighted")
+        is_weighted = str(getattr(classifier, "relationship", None)) == "weighted"
+        classifier = HSMClassifierCV(kernel, relationship="weighted" if is_weighted else "shared")
     elif not is_classifier(classifier):
         classifier = HSMClassifier(kernel)
     classifier.set_params(**given(args, flags.CLASSIFIER), random_state=args.seed)

@@ -35,7 +35,7 @@ def write_digits(
 
 def run(args: Namespace) -> None:
     pipeline = make_recipe(
-        "bow", n_words=200, max_samples=30_000, random_state=args.seed, n_jobs=args.jobs
+        n_words=200, max_samples=20_000, random_state=args.seed, n_jobs=args.jobs
     )
     with tempfile.TemporaryDirectory() as folder:
         write_digits(Path(folder), seed=args.seed)

@@ -30,17 +30,24 @@ def run(args: Namespace) -> None:
     if args.train_per_class:
         arguments.refuse(args, ["train_fraction"], "--train-per-class gives the size")
     data = arguments.read_data(args, args.data, need_labels=True)
-    encoder, tail = split_encoder(arguments.classifying(args, data))
-    data = arguments.usable(args, data, encoder)
+    recipes = {
+        name: arguments.classifying(Namespace(**vars(args) | {"name": name}), data)
+        for name in args.name or [None]
+    }
+    encoders, tails = zip(*map(split_encoder, recipes.values()), strict=True)
+    data = arguments.usable(args, data, *encoders)
     protocol = Protocol(seed=args.seed, **flags.given(args, flags.PROTOCOL))  # type: ignore[arg-type]
     if protocol.is_fixed(data):
         arguments.ignore(args, ["rounds"], "the split is fixed, unless you give --train-fraction")
     if data.y.ndim == 1:
         arguments.ignore(args, ["eleven_point"], "it is for images with several labels")
+    encoder, methods = encoders[0], with_baseline(tails[0])
+    if len(recipes) > 1:
+        encoder, methods = None, recipes
     result = evaluate(
         data,
         encoder if data.X is None else None,
-        with_baseline(tail),
+        methods,
         protocol,
         eleven_point=bool(args.eleven_point),
         verbose=not args.quiet,

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from hsm_rs._encoding.names import ASSIGNMENTS, DESCRIPTORS
+from hsm_rs._encoding.names import ASSIGNMENTS, DESCRIPTORS, SYMMETRIES
 from hsm_rs._errors import Option
 from hsm_rs._kernel.names import CLASSIFIER_RELATIONSHIPS, INDEX_RELATIONSHIPS, KERNELS
 from hsm_rs._recipes.names import POOLINGS, RECIPES
@@ -45,18 +45,24 @@ class Flag(NamedTuple):
 Flags = dict[str, Flag]
 
 ENCODER: Flags = {
-    "name": Flag("--recipe", "the encoder, with a kernel that suits it; default: bow", RECIPES),
-    "n_words": Flag("--words", "size of the codebook; default: the recipe's", "K", count),
+    "name": Flag("--recipe", "the encoder, with a kernel that suits it; default: fast", RECIPES),
+    "n_words": Flag("--words", "size of each codebook; default: the recipe's", "K", count),
     "layout": Flag(
         "--layout", "hsm31, or grids such as 1x1+2x2+3x1; default: the recipe's", "GRIDS"
     ),
-    "descriptor": Flag("--descriptor", "what describes a patch; default: sift", DESCRIPTORS),
-    "assignment": Flag("--assignment", "bow: how a patch votes; default: soft", ASSIGNMENTS),
+    "descriptor": Flag("--descriptor", "what describes shape; default: sift", DESCRIPTORS),
+    "assignment": Flag("--assignment", "fast, bow: how a patch votes; default: soft", ASSIGNMENTS),
+    "symmetry": Flag(
+        "--symmetry", "mirror images, or all flips and quarter turns, are the same", SYMMETRIES
+    ),
     "pooling": Flag("--pooling", "sparse-ssh: one bag or a pyramid; default: spm+ssh", POOLINGS),
     "ssh_grid": Flag("--ssh-grid", "sparse-ssh: side of SSH's grid; default: 8", "D", count),
     "hsf": Flag("--hsf", "append products between regions, in place of HSM"),
     "coordinates": Flag("--coordinates", "append each patch's (x, y) times W", "W", float),
     "max_size": Flag("--max-size", "scale a longer side down to this", "PIXELS", count),
+}
+COMPARED_ENCODERS: Flags = ENCODER | {
+    "name": Flag("--recipe", "one, or several to compare; default: fast", RECIPES, repeats=True)
 }
 _KERNEL: Flags = {
     "kernel": Flag("--kernel", "default: the recipe's; chi2 for your own features", KERNELS),
@@ -64,7 +70,9 @@ _KERNEL: Flags = {
 }
 CLASSIFIER: Flags = _KERNEL | {
     "relationship": Flag(
-        "--relationship", "how R is found; default: shared", CLASSIFIER_RELATIONSHIPS
+        "--relationship",
+        "default: the recipe's; shared for your own features",
+        CLASSIFIER_RELATIONSHIPS,
     ),
     "gamma": Flag(
         "--gamma", "larger keeps R nearer the identity; default: auto", "G", number_or_auto
@@ -126,15 +134,15 @@ def add_flags(parser: ArgumentParser, title: str, flags: Flags, only: Iterable[s
     group = parser.add_argument_group(title)
     for name in only or flags:
         spelling, text, value, parse, repeats = flags[name]
+        action = "append" if repeats else "store"
         if not value:
             group.add_argument(spelling, dest=name, help=text, action="store_true", default=None)
         elif isinstance(value, str):
-            action = "append" if repeats else "store"
             group.add_argument(
                 spelling, dest=name, help=text, metavar=value, type=parse, action=action
             )
         else:
-            group.add_argument(spelling, dest=name, help=text, choices=value)
+            group.add_argument(spelling, dest=name, help=text, choices=value, action=action)
 
 
 def given(args: Namespace, names: Iterable[str]) -> dict[str, object]:

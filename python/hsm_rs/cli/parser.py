@@ -1,9 +1,11 @@
 """The command line's grammar. It imports nothing heavy, so that --help is instant."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 
 from hsm_rs import __version__
 from hsm_rs._evaluation.names import BENCHMARKS
+from hsm_rs._recipes.names import RECIPES
 from hsm_rs.cli import flags
 from hsm_rs.cli.flags import add_flags, count
 
@@ -16,10 +18,10 @@ def seed(text: str) -> int:
     return int(text)
 
 
-def _add_training(parser: ArgumentParser) -> None:
+def _add_training(parser: ArgumentParser, encoder: flags.Flags) -> None:
     parser.add_argument("data", help=_DATA)
     add_flags(parser, "data", flags.DATA)
-    add_flags(parser, "encoder", flags.ENCODER)
+    add_flags(parser, "encoder", encoder)
     add_flags(parser, "classifier", flags.CLASSIFIER)
 
 
@@ -49,7 +51,7 @@ def build_parser() -> ArgumentParser:
 
     train = command("train", "train a classifier and save it", results=False)
     train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    _add_training(train)
+    _add_training(train, flags.ENCODER)
 
     predict = command("predict", "label images or features, as CSV on stdout", random=False)
     predict.add_argument("model", help="a file from hsm train")
@@ -57,10 +59,10 @@ def build_parser() -> ArgumentParser:
     predict.add_argument("--scores", action="store_true", help="add each class's score")
     add_flags(predict, "data", flags.QUERIES)
 
-    evaluate = command("evaluate", "compare SPM and HSM on the same splits and features")
+    evaluate = command("evaluate", "compare SPM and HSM, or several recipes, on the same splits")
     evaluate.add_argument("--report", metavar="HTML", help="also write a page of results")
     add_flags(evaluate, "splits", flags.PROTOCOL | flags.OTHERS, [*flags.PROTOCOL, "eleven_point"])
-    _add_training(evaluate)
+    _add_training(evaluate, flags.COMPARED_ENCODERS)
 
     encode = command("encode", "write region features; an interrupted run resumes", results=False)
     encode.add_argument("data", help="images, with or without labels")
@@ -89,3 +91,13 @@ def build_parser() -> ArgumentParser:
     trial = ["rounds", "train_per_class", "n_words"]
     add_flags(reproduce, "for a quicker trial", flags.PROTOCOL | flags.ENCODER, trial)
     return parser
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """Read `--recipe A B` as a flag for each name, so that the data may still follow it."""
+    words: list[str] = []
+    for word in argv:
+        if word in RECIPES and words[:1] == ["evaluate"] and words[-2:-1] == ["--recipe"]:
+            words.append("--recipe")
+        words.append(word)
+    return build_parser().parse_args(words)

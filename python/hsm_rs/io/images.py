@@ -1,7 +1,8 @@
 """Files, PIL images and arrays to upright float32 pixels."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral
 from typing import NamedTuple
@@ -26,6 +27,8 @@ __all__ = [
 
 ImageLike = str | os.PathLike[str] | Image.Image | ArrayLike
 
+#: Beyond this an enlarged picture is only blur, and a placeholder of one pixel would pass for one.
+_LARGEST_ZOOM = 8
 # EXIF orientation -> (transpose, then the step along rows and along columns).
 _UPRIGHT = {
     2: (False, 1, -1),
@@ -43,6 +46,8 @@ class View(NamedTuple):
 
     color: bool
     max_size: int | None
+    #: The shorter side is brought up to this, as far as an area of `max_size` squared allows.
+    min_size: int | None = None
 
 
 def read_image(
@@ -97,23 +102,29 @@ def decode_image(content: bytes, name: str, *, color: bool, max_size: int | None
     ndarray of shape (H, W) or (H, W, 3)
         C-contiguous float32 in [0, 1].
     """
-    return decode_views(content, name, [View(color, max_size)])[0]
+    view = View(color, max_size)
+    return open_views(content, name, [view])(view)
 
 
-def decode_views(content: bytes, name: str, views: Sequence[View]) -> list[np.ndarray]:
-    """Return what `decode_image` would for each of `views`, from one decoding.
+def open_views(content: bytes, name: str, views: Sequence[View]) -> Callable[[View], np.ndarray]:
+    """Return a function that gives what `decode_image` would for any of `views`, from one decoding.
 
     A large JPEG is decoded at the scale that the largest view needs, so the others may differ a
     little from their own.
     """
-    for view in views:
-        _check_max_size(view.max_size)
+    _check_views(views)
     with _errors_naming(name):
         image = open_content(content)
-        sizes = [_target_size(image.size, view.max_size) for view in views]
-        if isinstance(image, Image.Image) and 2 * max(max(sizes)) <= max(image.size):
-            _draft(image, any(view.color for view in views), max(sizes))
-        return [_upright_pixels(image, v.color, size) for v, size in zip(views, sizes, strict=True)]
+        sizes = {view: _target_size(image.size, view) for view in views}
+        largest = max(sizes.values())
+        if isinstance(image, Image.Image) and 2 * max(largest) <= max(image.size):
+            _draft(image, any(view.color for view in views), largest)
+
+    def pixels(view: View) -> np.ndarray:
+        with _errors_naming(name):
+            return _upright_pixels(image, view.color, sizes[view])
+
+    return pixels
 
 
 def as_image(image: ImageLike, *, color: bool = False, max_size: int | None = 640) -> np.ndarray:
@@ -139,14 +150,19 @@ def as_image(image: ImageLike, *, color: bool = False, max_size: int | None = 64
     """
     if isinstance(image, str | os.PathLike):
         return read_image(image, color=color, max_size=max_size)
-    _check_max_size(max_size)
+    return as_view(image, View(color, max_size))
+
+
+def as_view(image: Image.Image | ArrayLike, view: View) -> np.ndarray:
+    """Return what `as_image` would, from a picture that is in memory."""
+    _check_views([view])
     if isinstance(image, Image.Image):
         with _errors_naming(_name_of(image)):
             opened = open_pil(image)
-            return _upright_pixels(opened, color, _target_size(opened.size, max_size))
+            return _upright_pixels(opened, view.color, _target_size(opened.size, view))
     array = _as_array(image)
-    size = _target_size((array.shape[1], array.shape[0]), max_size)
-    return np.ascontiguousarray(from_array(array, color, size))
+    size = _target_size((array.shape[1], array.shape[0]), view)
+    return np.ascontiguousarray(from_array(array, view.color, size))
 
 
 def original_size(image: ImageLike) -> tuple[int, int]:
@@ -227,17 +243,21 @@ def _orientation(image: Opened) -> int:
     return image.orientation if isinstance(image, Raster) else exif_orientation(image)
 
 
-def _check_max_size(max_size: int | None) -> None:
-    if max_size is not None and (not isinstance(max_size, Integral) or int(max_size) < 1):
-        raise ValueError(f"max_size must be a positive integer or None, got {max_size!r}.")
+def _check_views(views: Sequence[View]) -> None:
+    for view in views:
+        for name, limit in (("max_size", view.max_size), ("min_size", view.min_size)):
+            if limit is not None and (not isinstance(limit, Integral) or int(limit) < 1):
+                raise ValueError(f"{name} must be a positive integer or None, got {limit!r}.")
 
 
-def _target_size(size: Size, max_size: int | None) -> Size:
+def _target_size(size: Size, view: View) -> Size:
     check_size(size)
-    if max_size is None or max(size) <= max_size:
-        return size
     width, height = size
-    scale = max_size / max(size)
+    limit = view.max_size or math.inf
+    scale = min(limit / max(size), 1)
+    if view.min_size:
+        within_area = limit / math.sqrt(width * height)
+        scale = max(scale, min(view.min_size / min(size), within_area, _LARGEST_ZOOM))
     return max(round(width * scale), 1), max(round(height * scale), 1)
 
 

@@ -1,0 +1,53 @@
+"""How much each region should count: the D of R = D R' D, where R' solves Eq. 7.
+
+In the kernel's feature space, let S be a region's mean squared length, T its variance over the
+images, and B = -A_pp the part of that between classes. Its weight is (S / T) sqrt(B / T). The first
+factor favours regions that vary little for their length, as histograms of many patches do, and the
+second those whose variance tells the classes apart. Neither needs a layout or depends on scale.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hsm_rs import _core
+from hsm_rs._features import Features
+from hsm_rs._kernel.value_maps import ValueMap
+from hsm_rs._targets import Targets
+
+#: S / T stays within this factor of its median, since an offset would raise it without limit.
+_STEADINESS_RANGE = 4.0
+#: B / T counts as at least this share of its largest value: chance may make it negative.
+_LEAST_SIGNAL = 0.01
+
+
+def _moments(
+    run: _core.Job, x: Features, phi: ValueMap, targets: Targets
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return S and T of each region."""
+    shares = targets.weights / targets.weights.sum()
+    everyone = replace(Targets.unlabelled(len(x)), weights=shares)
+    mean = np.zeros((1, x.shape[1], x.shape[2] * phi.n_components))
+    _core.group_sums(run, x, phi.core(), everyone, slice(0, x.shape[2]), mean)
+    energies = _core.region_energies(run, x, phi.core(), shares)
+    variances = energies - np.square(mean[0]).sum(axis=1)
+    variances[variances <= 1e-5 * energies] = 0  # only rounding is left
+    if phi.origin is not None:
+        energies = _core.region_energies(run, x, phi.relative_to(None).core(), shares)
+    return energies, variances
+
+
+def region_weights(
+    run: _core.Job, x: Features, phi: ValueMap, targets: Targets, A: np.ndarray
+) -> np.ndarray:
+    """Return D's diagonal, with a mean square of 1, given the centred affinity A."""
+    energies, variances = _moments(run, x, phi, targets)
+    variances[variances == 0] = np.inf
+    signal = -A.diagonal() / variances
+    if signal.max() <= 0:
+        return np.ones(len(A))
+    steadiness = energies / variances
+    typical = np.median(steadiness[steadiness > 0])
+    steadiness = steadiness.clip(typical / _STEADINESS_RANGE, typical * _STEADINESS_RANGE)
+    weights = steadiness * np.sqrt(signal.clip(_LEAST_SIGNAL * signal.max()))
+    return np.asarray(weights / np.sqrt(np.square(weights).mean()))

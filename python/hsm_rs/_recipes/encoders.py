@@ -1,0 +1,110 @@
+"""Each recipe's encoder, and how options apply to those that are unions."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from sklearn.base import clone
+
+from hsm_rs._checks import check_count
+from hsm_rs._encoding.codebook_encoder import CodebookEncoder
+from hsm_rs._encoding.descriptors import ColorStats, DenseSIFT
+from hsm_rs._encoding.encoders import VLAD, BagOfWords, FisherVector, SparseCoding
+from hsm_rs._encoding.image_encoder import ImageEncoder
+from hsm_rs._encoding.union import EncoderUnion
+from hsm_rs._errors import InputError, Option
+
+# Plain objects have faint textures, which the default threshold drops.
+_texture = partial(DenseSIFT, contrast_threshold=0.002)
+
+
+def _fast() -> EncoderUnion:
+    """A codebook for each scale beats one for all. Only coarse shapes have a left and a right."""
+    words = partial(
+        BagOfWords,
+        512,
+        symmetry="mirror",
+        max_samples=40_000,
+        max_iter=8,
+        max_size=256,
+        min_size=128,
+    )
+    parts = {
+        "fine": words(descriptor=_texture(step=4, sizes=(2,))),
+        "medium": words(descriptor=_texture(step=6, sizes=(4,))),
+        "coarse": words(descriptor=DenseSIFT(step=8, sizes=(6, 10)), symmetry="none"),
+        "color": words(descriptor=ColorStats(step=3, sizes=(2, 5)), max_size=128, min_size=64),
+    }
+    return EncoderUnion(list(parts.items()), sparse_output=True)
+
+
+def _best() -> EncoderUnion:
+    gaussians = partial(
+        FisherVector, symmetry="mirror", normalize_words=True, max_samples=60_000, max_iter=10
+    )
+    shape = partial(gaussians, n_components=62, coordinates=0.5, max_size=320, min_size=128)
+    parts = {
+        "fine": shape(96, descriptor=_texture(step=4, sizes=(2, 3))),
+        "coarse": shape(128, descriptor=DenseSIFT(step=6, sizes=(4, 6, 8, 12)), symmetry="none"),
+        "color": gaussians(128, descriptor=ColorStats(step=2, sizes=(2, 5)), max_size=128, min_size=64),
+    }
+    return EncoderUnion(list(parts.items()))
+
+
+_ENCODERS: dict[str, ImageEncoder] = {
+    "fast": _fast(),
+    "best": _best(),
+    "bow": BagOfWords(sparse_output=True),
+    "sparse-ssh": SparseCoding(max_size=300, norm=None),
+    "fisher": FisherVector(),
+    "vlad": VLAD(normalize_words=True),
+}
+
+
+def _resize(parts: list[CodebookEncoder], max_size: object) -> None:
+    """Give the first part `max_size`, and keep all other sizes in proportion to it."""
+    if max_size is None:
+        for part in parts:
+            part.max_size = None
+        return
+    ratio = check_count("max_size", max_size) / (parts[0].max_size or 1)
+    for part in parts:
+        part.max_size = part.max_size and max(round(ratio * part.max_size), 1)
+        part.min_size = part.min_size and max(round(min(ratio, 1) * part.min_size), 1)
+
+
+def _with_options(union: EncoderUnion, options: dict[str, object]) -> ImageEncoder:
+    """Give each option to the parts that it suits. The last part is colour, and the rest shape."""
+    own = {name: options.pop(name) for name in options.keys() & union.get_params().keys()}
+    *shapes, color = parts = [part for _, part in union.encoders]
+    if "max_size" in options:
+        _resize(parts, options.pop("max_size"))
+    descriptor = options.pop("descriptor", "sift")
+    if descriptor == "color-sift":
+        for part in shapes:
+            part.set_params(descriptor__color=True)
+    elif descriptor != "sift":  # one part takes the place of those for each scale
+        shapes = [shapes[0].set_params(descriptor=descriptor, symmetry="none")]
+        union.encoders = [("shape", shapes[0]), union.encoders[-1]]
+
+    is_color = descriptor == "color" or isinstance(descriptor, ColorStats)
+    if is_color or descriptor == "precomputed" or options.get("codebook") is not None:
+        # Colour would come twice, or has no pixels or no words: one encoder is left.
+        return shapes[0].set_params(**{"sparse_output": union.sparse_output} | options | own)
+    for part in shapes:
+        part.set_params(**options)
+    options.pop("n_components", None)  # colour has few values as it is
+    color.set_params(**options)
+    return union.set_params(**own)
+
+
+def recipe_encoder(name: str, options: Mapping[str, object]) -> ImageEncoder:
+    """Return the unfitted encoder of the recipe `name`, with `options` as its arguments."""
+    encoder = clone(_ENCODERS[name])
+    known = encoder.get_params()
+    if isinstance(encoder, EncoderUnion):
+        known |= encoder.encoders[0][1].get_params(deep=False)
+    if unknown := options.keys() - known.keys():
+        raise InputError(f'The recipe "{name}" has no option ', Option(min(unknown)), ".")
+    if isinstance(encoder, EncoderUnion):
+        return _with_options(encoder, dict(options))
+    return encoder.set_params(**options)
