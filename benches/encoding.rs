@@ -8,7 +8,9 @@ use std::time::Duration;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use hsm_rs::Context;
 use hsm_rs::codebook::{self, Lasso, Mixture, MixtureParameters, Neighbour, Words};
-use hsm_rs::descriptor::{ColorStats, DenseSift, Descriptor, Grid, Hog, Image, Symmetric, Symmetry, extract};
+use hsm_rs::descriptor::{
+    ColorStats, DenseSift, Descriptor, Grid, Hog, Image, Symmetric, Symmetry, extract,
+};
 use hsm_rs::encoding::{Cells, Code, Encoder, Norm, Normalisation, Projection};
 use hsm_rs::linalg::Packed;
 
@@ -95,7 +97,7 @@ fn stages(c: &mut Criterion) {
         let encoder = Encoder::new(level, projection, code, cells, how, false).unwrap();
         let mut out = vec![0.0; encoder.shape().0 * encoder.shape().1];
         group.bench_function(format!("image to {name}"), |b| {
-            b.iter(|| encoder.encode_image(&sift, &image, &mut out))
+            b.iter(|| encoder.encode_image(&sift, &image, None, &mut out))
         });
     }
     group.finish();

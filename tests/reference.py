@@ -153,6 +153,18 @@ def color_stats(image, step, size):
     return np.array(descriptors)
 
 
+def foreground(image, positions):
+    red, green, blue = np.moveaxis(image.astype(float), 2, 0)
+    colours = np.dstack([(red + green + blue) / 3, (red - green) / 2, (red + green) / 4 - blue / 2])
+    down, across = (np.minimum(np.arange(n), np.arange(n)[::-1]) < 0.12 * n for n in red.shape)
+    rim = colours[::3, ::3][down[::3, None] | across[::3]]
+    precision = np.linalg.inv(np.cov(rim.T, bias=True) + np.diag([6e-3, 1e-3, 5e-4]))
+    x, y = (positions * red.shape[::-1] + 0.25).astype(int).T
+    around = [colours[y + i, x + j] for i in (-1, 1) for j in (-1, 1)]
+    offsets = np.mean(around, axis=0) - rim.mean(axis=0)
+    return 0.01 + np.einsum("ia,ab,ib->i", offsets, precision, offsets)
+
+
 def squared_distances(points, words):
     return ((points[:, None].astype(float) - words) ** 2).sum(-1)
 

@@ -1,3 +1,4 @@
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -213,3 +214,26 @@ def test_each_file_is_read_once_to_encode_and_mark_it(images, monkeypatch):
     encoder.fit_transform(paths[::2])
     assert sorted(read) == paths[::2]
     assert hsm_rs.has_seen(encoder, paths).tolist() == [True, False] * 24
+
+
+@pytest.mark.parametrize("mirror", [0, 0.5])
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_foreground_weighs_each_patch_by_its_distance_from_the_rim(kind, mirror):
+    image = np.dstack([picture(70, 90, seed) for seed in range(3)]).astype(np.float32)
+    image[20:45, 30:70] *= np.float32([1, 0.2, 0.5])
+    descriptor = DenseSIFT(5, [3, 4])
+    options = {"descriptor": descriptor, "layout": "1x1", "power": 1, "norm": None}
+    plain = kind(5, **options, n_components=None, max_iter=3, random_state=0).fit([image])
+    each = copy.copy(plain)
+    each.descriptor_ = None  # takes one patch at a time, and so gives its code
+
+    def naive(pixels):
+        positions, values = descriptor.extract(pixels)
+        codes = each.transform([([at], [x]) for at, x in zip(positions, values, strict=True)])
+        shares = reference.foreground(pixels, positions)[:, None] * codes[:, 0]
+        pool = {SparseCoding: np.max, FisherVector: np.mean}.get(kind, np.sum)
+        return pool(shares, axis=0)
+
+    expected = naive(image) + mirror * naive(image[:, ::-1])
+    actual = plain.set_params(foreground=True, mirror=mirror).transform([image])
+    assert relative_error(actual[0, 0], expected) < 1e-3

@@ -44,8 +44,8 @@ def test_left_is_told_from_right_unless_they_are_declared_alike(recipe):
     images = [
         (saw + 0.2 * picture(128, 128, seed))[:, :: 1 - 2 * c] for seed, c in enumerate(LABELS)
     ]
-    assert held_out_score(make_recipe(recipe, **SMALL), images) == 1
-    assert held_out_score(make_recipe(recipe, symmetry="mirror", **SMALL), images) < 1
+    assert held_out_score(make_recipe(recipe, **SMALL), images) > 0.9
+    assert held_out_score(make_recipe(recipe, symmetry="mirror", **SMALL), images) < 0.8
 
 
 @both

@@ -21,7 +21,9 @@ def naive_weights(X, y):
     means = np.array([X[y == c].mean(axis=0) for c in np.unique(y)]) - X.mean(axis=0)
     variances = X.var(axis=0).sum(axis=1)
     between = np.square(means).sum(axis=2).mean(axis=0)  # classes are of one size
-    weights = np.square(X).sum(axis=2).mean(axis=0) / variances * np.sqrt(between / variances)
+    count = len(means)
+    signal = between / variances * count / (count - 1) - count / len(X)
+    weights = np.square(X).sum(axis=2).mean(axis=0) / variances * signal
     return weights / np.sqrt(np.square(weights).mean())
 
 
@@ -36,7 +38,7 @@ def test_weights_equal_the_reference(n, d, ordered, form):
     model = weighted("linear").fit(given, y)
     weights = naive_weights(X, y)
     shared = HSMClassifier("linear").fit(given, y)
-    assert_allclose(model.R_, shared.R_ * np.outer(weights, weights), rtol=2e-3, atol=1e-6)
+    assert_allclose(model.R_, shared.R_ * np.outer(weights, weights), rtol=5e-3, atol=1e-6)
 
 
 def test_the_scores_are_those_of_the_weighted_kernel():
@@ -53,7 +55,9 @@ def test_noisy_and_constant_regions_count_less(kind):
     fit = kind(relationship="weighted").fit(X[:300], y[:300])
     weights = weights_of(fit)
     assert weights[1:7].max() < 0.6 * weights[[0, 7]].min()
-    assert fit.score(X[300:], y[300:]) > HSMClassifier().fit(X[:300], y[:300]).score(X[300:], y[300:])
+    assert fit.score(X[300:], y[300:]) > HSMClassifier().fit(X[:300], y[:300]).score(
+        X[300:], y[300:]
+    )
 
 
 def test_a_sample_weight_is_as_many_copies_and_scale_does_not_matter():

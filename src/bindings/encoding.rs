@@ -22,6 +22,12 @@ fn image_of<'a>(planes: &'a Input<f32>) -> PyResult<Image<'a>> {
     Ok(Image::new(read(planes)?, width, height)?)
 }
 
+#[pyfunction]
+pub fn opponent_planes(py: Python, pixels: Input<f32>, mut out: Output<f32>) -> PyResult<()> {
+    let (pixels, out) = (read(&pixels)?.as_chunks().0, write(&mut out)?);
+    Ok(py.detach(|| descriptor::opponent_planes(pixels, out))?)
+}
+
 #[pyclass(frozen, module = "hsm_rs._core")]
 pub struct Descriptor(Box<dyn descriptor::Descriptor>);
 
@@ -238,10 +244,12 @@ impl Encoder {
         py: Python,
         descriptor: &Descriptor,
         planes: Input<f32>,
+        colours: Option<Input<f32>>,
         mut out: Output<f32>,
     ) -> PyResult<()> {
         let (image, out) = (image_of(&planes)?, write(&mut out)?);
-        Ok(py.detach(|| self.0.encode_image(&*descriptor.0, &image, out))?)
+        let colours = colours.as_ref().map(image_of).transpose()?;
+        Ok(py.detach(|| self.0.encode_image(&*descriptor.0, &image, colours.as_ref(), out))?)
     }
 
     fn encode_descriptors(

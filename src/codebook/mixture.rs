@@ -157,7 +157,7 @@ impl Mixture {
     fn share_point<S: Simd>(
         &self,
         simd: S,
-        x: &[f32],
+        (x, weight): (&[f32], f32),
         densities: &[f32],
         total: f32,
         statistics: &mut [f32],
@@ -169,7 +169,7 @@ impl Mixture {
                 let lane = mask.trailing_zeros() as usize;
                 let k = 64 * panel + lane;
                 if k < self.weights.len() {
-                    self.add_point(simd, x, k, densities[lane] / total, statistics);
+                    self.add_point(simd, x, k, weight * densities[lane] / total, statistics);
                 }
                 mask &= mask - 1;
             }
@@ -198,7 +198,7 @@ impl Mixture {
         &self,
         simd: S,
         points: &[f32],
-        cell: impl Fn(usize) -> usize,
+        place: impl Fn(usize) -> (usize, f32),
         scratch: &mut Scratch,
         statistics: &mut [f32],
     ) -> f64 {
@@ -220,23 +220,25 @@ impl Mixture {
             let mut product = 1.0;
             for (i, ((densities, x), total)) in rows.zip(totals).enumerate() {
                 product *= f64::from(total);
-                let statistics = &mut statistics[cell(batch * BATCH + i) * len..][..len];
-                self.share_point(simd, x, densities, total, statistics);
+                let (cell, weight) = place(batch * BATCH + i);
+                let statistics = &mut statistics[cell * len..][..len];
+                self.share_point(simd, (x, weight), densities, total, statistics);
             }
             likelihood += f64::ln(product);
         }
         likelihood
     }
 
-    /// Adds point i to the statistics numbered `cell(i)`. Returns the points' log likelihood.
+    /// Adds point i to the statistics of the cell, and with the weight, that `place(i)` gives.
+    /// Returns the points' log likelihood.
     pub(crate) fn accumulate(
         &self,
         points: &[f32],
-        cell: impl Fn(usize) -> usize,
+        place: impl Fn(usize) -> (usize, f32),
         scratch: &mut Scratch,
         statistics: &mut [f32],
     ) -> f64 {
-        dispatch!(self.level, simd => self.accumulate_with(simd, points, cell, scratch, statistics))
+        dispatch!(self.level, simd => self.accumulate_with(simd, points, place, scratch, statistics))
     }
 }
 
@@ -259,7 +261,7 @@ pub fn fit_mixture(
             let mixture = Mixture::new(ctx.level(), parameters)?;
             let gather = |scratch: &mut Scratch, points: &[f32]| {
                 let mut statistics = Aligned::zeros(mixture.statistics_len());
-                let likelihood = mixture.accumulate(points, |_| 0, scratch, &mut statistics);
+                let likelihood = mixture.accumulate(points, |_| (0, 1.0), scratch, &mut statistics);
                 ctx.check().map(|()| (likelihood, statistics))
             };
             // At most 64 sets of statistics are held, and each is worth at least 1024 points.

@@ -145,7 +145,7 @@ impl Words {
     ) {
         let dimension = self.dimension;
         let mut nearest = [u64::from(f32::INFINITY.to_bits()) << 32; MAX_NEIGHBOURS];
-        specialise!(k in [1, 5] => specialise!(dimension in [64, 128] => {
+        specialise!(k in [1, 5] => specialise!(dimension in [24, 32, 64, 128] => {
             keep_nearest(simd, &point[..dimension], &self.words, candidates, &mut nearest[..k])
         }));
         for (out, key) in out.iter_mut().zip(nearest) {

@@ -1,7 +1,7 @@
 //! Borrowed images, and where descriptors lie on them.
 
 use crate::Result;
-use crate::error::{check_value, count_rows};
+use crate::error::{check_length, check_value, count_rows};
 
 /// Planes of pixels, by rows, nominally in [0, 1].
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,16 @@ impl<'a> Image<'a> {
 
     pub fn planes(&self) -> impl ExactSizeIterator<Item = &'a [f32]> + use<'a> {
         self.pixels.chunks_exact(self.width * self.height)
+    }
+
+    /// The pixels of its left-right mirror image.
+    pub fn mirrored(&self) -> Vec<f32> {
+        self.pixels.chunks_exact(self.width).flat_map(|row| row.iter().rev().copied()).collect()
+    }
+
+    /// An image of this size with other pixels.
+    pub fn with_pixels<'b>(&self, pixels: &'b [f32]) -> Result<Image<'b>> {
+        Image::new(pixels, self.width, self.height)
     }
 }
 
@@ -64,4 +74,19 @@ impl Grid {
         let y = centre(line, image.height);
         (0..self.columns).map(|column| [centre(column, image.width), y]).collect()
     }
+}
+
+/// Writes the planes of grey, red against green, and yellow against blue, from RGB pixels.
+pub fn opponent_planes(pixels: &[[f32; 3]], out: &mut [f32]) -> Result<()> {
+    check_length("the planes", out.len(), 3 * pixels.len())?;
+    let (grey, colours) = out.split_at_mut(pixels.len());
+    let (reddish, yellowish) = colours.split_at_mut(pixels.len());
+    for (((grey, reddish), yellowish), [r, g, b]) in
+        grey.iter_mut().zip(reddish).zip(yellowish).zip(pixels)
+    {
+        *grey = (r + g + b) * (1.0 / 3.0);
+        *reddish = (r - g) * 0.5;
+        *yellowish = (r + g) * 0.25 - b * 0.5;
+    }
+    Ok(())
 }

@@ -12,6 +12,6 @@ mod symmetry;
 pub use color::ColorStats;
 pub use extract::{Descriptor, LineSink, extract};
 pub use hog::Hog;
-pub use image::{Grid, Image};
+pub use image::{Grid, Image, opponent_planes};
 pub use sift::DenseSift;
 pub use symmetry::{Symmetric, Symmetry, Turn, Turnable};

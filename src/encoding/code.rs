@@ -71,12 +71,12 @@ impl Code {
         if let Self::Sparse(_) = self { Pooling::Max } else { Pooling::Sum }
     }
 
-    /// Adds each of `points` to the pool of its cell.
+    /// Adds each of `points`, times its weight, to the pool of its cell.
     pub(super) fn pool(
         &self,
         level: Level,
         points: &[f32],
-        cells: &[usize],
+        (cells, weights): (&[usize], &[f32]),
         scratch: &mut Scratch,
         pools: &mut [f32],
     ) {
@@ -88,8 +88,8 @@ impl Code {
                 words.search(points, neighbours, &mut scratch.words, nearest);
                 dispatch!(level, simd => weigh(simd, nearest, neighbours, sharpness, votes));
                 let ballots = nearest.chunks_exact(neighbours).zip(votes.chunks_exact(neighbours));
-                for ((nearest, votes), cell) in ballots.zip(cells) {
-                    let share = votes.iter().sum::<f32>().recip();
+                for (((nearest, votes), cell), weight) in ballots.zip(cells).zip(weights) {
+                    let share = weight / votes.iter().sum::<f32>();
                     nearest
                         .iter()
                         .zip(votes)
@@ -100,14 +100,15 @@ impl Code {
                 let nearest = &mut scratch.nearest;
                 nearest.resize(cells.len(), Neighbour::default());
                 words.search(points, 1, &mut scratch.words, nearest);
-                dispatch!(level, _ => add_residuals(words, points, nearest, cells, (pools, len)));
+                let places = (cells, weights);
+                dispatch!(level, _ => add_residuals(words, points, nearest, places, (pools, len)));
             }
             Self::Fisher(ref mixture) => {
-                mixture.accumulate(points, |i| cells[i], &mut scratch.mixture, pools);
+                mixture.accumulate(points, |i| (cells[i], weights[i]), &mut scratch.mixture, pools);
             }
             Self::Sparse(ref lasso) => lasso.code(points, &mut scratch.lasso, |i, atom, value| {
                 let largest = &mut pools[cells[i] * len + atom];
-                *largest = largest.max(value.abs());
+                *largest = largest.max(weights[i] * value.abs());
             }),
         }
     }
@@ -131,14 +132,17 @@ fn add_residuals(
     words: &Words,
     points: &[f32],
     nearest: &[Neighbour],
-    cells: &[usize],
+    (cells, weights): (&[usize], &[f32]),
     (pools, len): (&mut [f32], usize),
 ) {
     let d = words.dimension();
-    for ((x, nearest), cell) in points.chunks_exact(d).zip(nearest).zip(cells) {
+    let places = cells.iter().zip(weights);
+    for ((x, nearest), (cell, weight)) in points.chunks_exact(d).zip(nearest).zip(places) {
         let word = nearest.word as usize;
         let sums = pools[cell * len + word * d..][..d].iter_mut();
-        sums.zip(x).zip(words.word(word)).for_each(|((sum, x), centre)| *sum += x - centre);
+        sums.zip(x)
+            .zip(words.word(word))
+            .for_each(|((sum, x), centre)| *sum += weight * (x - centre));
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::{Simd, dispatch};
 
+use super::foreground::Foreground;
 use super::projection::BATCH;
 use super::{Cells, Code, Norm, Normalisation, Pooling, Projection, code, projection};
 use crate::Result;
@@ -55,12 +56,12 @@ impl<'a> Pools<'a> {
         }
     }
 
-    fn add(&mut self, positions: &[[f32; 2]], descriptors: &[f32]) {
+    fn add(&mut self, positions: &[[f32; 2]], descriptors: &[f32], weights: &[f32]) {
         let Encoder { level, projection, code, cells, .. } = self.encoder;
         dispatch!(*level, _ => cells.locate_all(positions, &mut self.cells));
         self.cells.iter().for_each(|&cell| self.pending[cell] += 1);
         let points = projection.apply(*level, positions, descriptors, &mut self.scratch.0);
-        code.pool(*level, points, &self.cells, &mut self.scratch.1, &mut self.values);
+        code.pool(*level, points, (&self.cells, weights), &mut self.scratch.1, &mut self.values);
         for index in 0..self.cells.len() {
             let cell = self.cells[index];
             if self.pending[cell] >= LONGEST_SUM && code.pooling() == Pooling::Sum {
@@ -145,22 +146,24 @@ impl Encoder {
         Ok(Pools::new(self))
     }
 
+    /// With `colours`, the image's opponent channels, patches count by how unlike its rim they are.
     pub fn encode_image(
         &self,
         descriptor: &dyn Descriptor,
         image: &Image,
+        colours: Option<&Image>,
         out: &mut [f32],
     ) -> Result<()> {
-        self.encode_view(descriptor, image, out)?;
+        self.encode_view(descriptor, image, colours, out)?;
         if self.mirror == 0.0 {
             return Ok(());
         }
-        let rows = image.planes().flat_map(|plane| plane.chunks_exact(image.width()));
-        let pixels: Vec<f32> = rows.flat_map(|row| row.iter().rev().copied()).collect();
         let mut mirrored = vec![0.0; out.len()];
+        let flipped = colours.map(Image::mirrored).unwrap_or_default();
         self.encode_view(
             descriptor,
-            &Image::new(&pixels, image.width(), image.height())?,
+            &image.with_pixels(&image.mirrored())?,
+            colours.map(|colours| colours.with_pixels(&flipped)).transpose()?.as_ref(),
             &mut mirrored,
         )?;
         dispatch!(self.level, simd => self.add_mirrored(simd, &mirrored, out));
@@ -179,6 +182,7 @@ impl Encoder {
         &self,
         descriptor: &dyn Descriptor,
         image: &Image,
+        colours: Option<&Image>,
         out: &mut [f32],
     ) -> Result<()> {
         check_length(
@@ -188,10 +192,19 @@ impl Encoder {
         )?;
         let mut pools = self.start(out)?;
         let mut blank = true;
+        let foreground = colours.map(Foreground::new).transpose()?;
+        let mut weights = vec![1.0; image.width()];
         for grid in descriptor.grids(image)? {
+            let mut line = 0;
             descriptor.describe(self.level, image, &grid, &mut |positions, descriptors| {
                 blank = blank && descriptors.iter().all(|&value| value == 0.0);
-                pools.add(positions, descriptors);
+                if let Some(foreground) = &foreground {
+                    // A symmetry moves `positions`, so the grid says where the patches lie.
+                    let centres = grid.positions(image, line);
+                    weights.iter_mut().zip(centres).for_each(|(w, at)| *w = foreground.weight(at));
+                }
+                pools.add(positions, descriptors, &weights);
+                line += 1;
                 Ok(())
             })?;
         }
@@ -216,7 +229,7 @@ impl Encoder {
         for (positions, descriptors) in
             positions.chunks(BATCH).zip(descriptors.chunks(BATCH * input))
         {
-            pools.add(positions, descriptors);
+            pools.add(positions, descriptors, &[1.0; BATCH]);
         }
         pools.finish(out);
         Ok(())

@@ -3,6 +3,7 @@
 mod cells;
 mod code;
 mod encoder;
+mod foreground;
 mod normalise;
 mod projection;
 

@@ -1,7 +1,7 @@
 //! Approximate products in small integers, with a bound on their error.
 //!
-//! Four 8-bit values share a lane where the processor multiplies those in one instruction, and two
-//! 16-bit values elsewhere. Lanes travel as the bits of f32, so that the one product loop serves.
+//! Four 8-bit values share a lane where the processor multiplies those in one instruction and the
+//! vectors are long, and two 16-bit values elsewhere. Lanes travel as the bits of f32, so that the one product loop serves.
 
 use fearless_simd::{dispatch, prelude::*};
 
@@ -21,23 +21,24 @@ fearless_simd::kernel!(
     }
 );
 
-/// Whether `level` has the 8-bit instruction.
+/// Whether to use the 8-bit instruction. In few dimensions, many words lie within its error of the
+/// nearest, and telling those apart would cost more than it saves.
 #[inline(always)]
-fn uses_bytes(level: Level) -> bool {
-    crate::runtime::level_name(level) == "avx512" && cfg!(target_arch = "x86_64")
+fn uses_bytes(level: Level, depth: usize) -> bool {
+    depth >= 32 && crate::runtime::level_name(level) == "avx512" && cfg!(target_arch = "x86_64")
 }
 
 /// `out = a * b` in integers, converted to f32.
-struct Integers;
+struct Integers<const BYTES: bool>;
 
-impl Arithmetic<f32> for Integers {
+impl<const BYTES: bool> Arithmetic<f32> for Integers<BYTES> {
     #[inline(always)]
     fn multiply_add<S: Simd>(sum: S::f32s, left: f32, right: S::f32s) -> S::f32s {
         let simd = sum.token();
         let sum = sum.bitcast::<S::i32s>();
         let left = left.to_bits() as i32;
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx512) = simd.level().as_avx512() {
+        if let Some(avx512) = simd.level().as_avx512().filter(|_| BYTES) {
             let mut sum = sum;
             add_byte_products(
                 avx512,
@@ -77,7 +78,7 @@ fn round<S: Simd>(
 ) -> Rounding {
     let inverse = step.recip();
     let bits = |x: f32| rounded_bits(x * inverse).wrapping_add(offset);
-    if uses_bytes(simd.level()) {
+    if uses_bytes(simd.level(), x.len()) {
         for (lane, x) in lanes.iter_mut().zip(x.as_chunks::<4>().0) {
             *lane = f32::from_le_bytes([
                 bits(x[0]) as u8,
@@ -152,12 +153,12 @@ pub(crate) struct Scratch {
 }
 
 impl Quantised {
-    /// Vectors are padded with zeros to a multiple of this: the widest vector of f32.
-    pub const PADDING: usize = 16;
+    /// Vectors are padded with zeros to a multiple of this, which leaves [`dot`] no remainder.
+    pub const PADDING: usize = 8;
 
     pub fn new(level: Level, columns: &[f32], depth: usize) -> Self {
         let (per_lane, offset, most) =
-            if uses_bytes(level) { (4, 128, 127.0) } else { (2, 0, 32767.0) };
+            if uses_bytes(level, depth) { (4, 128, 127.0) } else { (2, 0, 32767.0) };
         // No sum may overflow 31 bits.
         let levels = (1e9 / depth as f32).sqrt().floor().min(most);
         let lanes = depth / per_lane;
@@ -191,7 +192,11 @@ impl Quantised {
             roundings.push(round(simd, x, step_for(x, self.levels), 0, rests, out));
         }
         let products = products.scratch(count * self.stride());
-        self.packed.product::<Integers>(self.level, lanes, products);
+        if uses_bytes(self.level, self.depth) {
+            self.packed.product::<Integers<true>>(self.level, lanes, products);
+        } else {
+            self.packed.product::<Integers<false>>(self.level, lanes, products);
+        }
         let c = self.rounding;
         products.chunks_exact_mut(self.stride()).zip(roundings.iter()).map(move |(values, x)| {
             // Cauchy-Schwarz on both roundings, and room for the f32 arithmetic around them.

@@ -1,6 +1,6 @@
 //! Operations on slices of equal length.
 
-use fearless_simd::{f32x16, prelude::*};
+use fearless_simd::{f32x8, f32x16, prelude::*};
 
 use crate::runtime::{Real, Vector};
 
@@ -58,8 +58,14 @@ pub(crate) fn centre_rows(rows: &[f32], centre: &[f32], stride: usize, out: &mut
 #[inline(always)]
 fn sum_of_products<S: Simd, const DIFFERENCE: bool>(simd: S, a: &[f32], b: &[f32]) -> f32 {
     let (a, b) = (a.chunks_exact(S::f32s::LEN), b.chunks_exact(S::f32s::LEN));
+    let ((a_eights, a_rest), (b_eights, b_rest)) =
+        (a.remainder().as_chunks(), b.remainder().as_chunks());
     let mut tail = 0.0;
-    for (a, b) in a.remainder().iter().zip(b.remainder()) {
+    for (a, b) in a_eights.iter().zip(b_eights) {
+        let (a, b) = (f32x8::load_array_ref(simd, a), f32x8::load_array_ref(simd, b));
+        tail += if DIFFERENCE { (a - b) * (a - b) } else { a * b }.reduce_sum();
+    }
+    for (a, b) in a_rest.iter().zip(b_rest) {
         tail += if DIFFERENCE { (a - b) * (a - b) } else { a * b };
     }
     let mut sum = S::f32s::splat(simd, 0.0);

@@ -18,6 +18,7 @@ from hsm_rs._encoding.layout import Layout, LayoutSpec
 from hsm_rs._encoding.names import DESCRIPTORS, HOG_CELLS, SYMMETRIES
 from hsm_rs._encoding.pictures import Described, Picture, Source
 from hsm_rs._encoding.sampling import sample_descriptors
+from hsm_rs._encoding.symmetry import standard_turn
 from hsm_rs._errors import InputError, Option
 from hsm_rs._kernel.normalizer import check_normalisation
 from hsm_rs._runtime import job, reporting_job
@@ -37,6 +38,7 @@ class CodebookEncoder(ImageEncoder):
     coordinates: float = 0.0
     mirror: float = 0.0
     symmetry: str = "none"
+    foreground: bool = False
     codebook: ArrayLike | None = None
     power: float = 0.5
     norm: str | None = "l2"
@@ -92,10 +94,15 @@ class CodebookEncoder(ImageEncoder):
 
     def _views(self) -> list[View]:
         descriptor = self._current_descriptor()
-        return [] if descriptor is None else [descriptor._view(self.max_size, self.min_size)]
+        if descriptor is None:
+            return []
+        own = descriptor._view(self.max_size, self.min_size)
+        return [own, own._replace(color=True)] if self.foreground else [own]
 
     def _pixels(self, picture: Picture, descriptor: Descriptor) -> np.ndarray:
-        return descriptor._pixels(picture, descriptor._view(self.max_size, self.min_size))
+        views = self._views()
+        picture.expect(views)
+        return descriptor._pixels(picture, views[0])
 
     def _inspect(self, picture: Picture) -> None:
         descriptor = self._current_descriptor()
@@ -179,6 +186,18 @@ class CodebookEncoder(ImageEncoder):
             self.n_descriptor_values_, self.mean_, self.components_, coordinates
         )
 
+    def _planes_and_colours(
+        self, picture: Picture, descriptor: Descriptor
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        planes = planes_of(self._pixels(picture, descriptor))
+        turn = standard_turn(planes[0], self.symmetry)
+        planes = turn(planes)
+        if not self.foreground:
+            return planes, None
+        if len(planes) == 3:
+            return planes, planes
+        return planes, turn(planes_of(picture.pixels(self._views()[1])))
+
     def _compile(self) -> Encode:
         descriptor = self.descriptor_
         mirror = check_number("mirror", self.mirror, zero=True, most=1)
@@ -193,10 +212,12 @@ class CodebookEncoder(ImageEncoder):
         )
         if descriptor and (core := descriptor._in_core(self.symmetry)):  # pooled a line at a time
             return lambda picture, out: encoder.encode_image(
-                core, planes_of(self._pixels(picture, descriptor), self.symmetry), out
+                core, *self._planes_and_colours(picture, descriptor), out
             )
         if mirror and self.symmetry == "none":
             raise ValueError("mirror must be 0 for precomputed descriptors, and for your own.")
+        if self.foreground:
+            raise ValueError("foreground needs SIFT, colour, or HOG without a symmetry.")
         return lambda picture, out: encoder.encode_descriptors(
             *self._describe(picture, self.n_descriptor_values_), out
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsm_rs import _core
-from hsm_rs._runtime import batches, job, serial_blas
+from hsm_rs._runtime import batches, serial_blas
 
 #: No variance of a mixture falls below this share of the mean variance within clusters.
 _VARIANCE_FLOOR = 0.02
@@ -42,7 +42,9 @@ def pca(
     return mean, np.ascontiguousarray(axes, np.float32)
 
 
-def _seed_words(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def _seed_words(
+    run: _core.Job, points: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
     """Draw starting words, each likelier the farther it is from those before (k-means++).
 
     Few words need the care, since a cluster without a word would stay so. Many words are drawn in
@@ -56,7 +58,7 @@ def _seed_words(points: np.ndarray, count: int, random: np.random.Generator) -> 
         # The largest of these keys are a weighted sample without replacement.
         keys = distances / random.exponential(size=len(points))
         new = points[np.argpartition(-keys, size - 1)[:size]]
-        nearest = _core.nearest_words(job(1), points, new, 1)
+        nearest = _core.nearest_words(run, points, new, 1)
         offsets = points - new[nearest]
         latest = np.einsum("ij,ij->i", offsets, offsets)
         distances = np.minimum(distances, latest) if len(words) else latest
@@ -68,7 +70,7 @@ def kmeans(
     run: _core.Job, points: np.ndarray, count: int, max_iter: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the words, each point's word, and the mean squared distance. Points are shuffled."""
-    words = _seed_words(points, count, random)
+    words = _seed_words(run, points, count, random)
     return words, *_core.kmeans(run, points, words, max_iter, tol=1e-4)
 
 

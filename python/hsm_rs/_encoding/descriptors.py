@@ -15,15 +15,14 @@ from hsm_rs._estimator import Estimator
 from hsm_rs._runtime import job, require_memory
 from hsm_rs.io.images import ImageError, ImageLike, View, original_size
 
-#: Brightness, red against green, and yellow against blue (van de Sande et al., PAMI 2010).
-_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
 
-
-def planes_of(pixels: np.ndarray, symmetry: str) -> np.ndarray:
-    """Return the (channels, H, W) pixels that the core describes."""
+def planes_of(pixels: np.ndarray) -> np.ndarray:
+    """Return the (channels, H, W) pixels that the core describes: grey, or opponent colours."""
     if pixels.ndim == 2:
-        return standard_turn(pixels[None], symmetry)
-    return standard_turn(np.einsum("oc,yxc->oyx", _OPPONENT, pixels, order="C"), symmetry)
+        return pixels[None]
+    planes = np.empty((3, *pixels.shape[:2]), np.float32)
+    _core.opponent_planes(pixels, planes)
+    return planes
 
 
 def _extract(core: _core.Descriptor, planes: np.ndarray, run: _core.Job | None) -> Described:
@@ -72,7 +71,8 @@ class Descriptor(Estimator):
         run: _core.Job | None = None,
     ) -> Described:
         if core := self._in_core(symmetry):
-            return _extract(core, planes_of(pixels, symmetry), run)
+            planes = planes_of(pixels)
+            return _extract(core, standard_turn(planes[0], symmetry)(planes), run)
         images = map(np.ascontiguousarray, turns(pixels, symmetry))
         parts = [check_described(*self.describe(image), length) for image in images]
         found = [part for part in parts if len(part.positions)] or parts

@@ -48,6 +48,9 @@ class BagOfWords(CodebookEncoder):
     symmetry : {"none", "mirror", "any"}
         Give one set of features to an image and its mirror image, or to all its flips and quarter
         turns. SIFT and colour take no longer for it. `mirror` then has no effect.
+    foreground : bool
+        Weigh each patch by how far its colour lies from those of the image's rim, so that an
+        object counts more than its background.
     codebook : array of shape (n_words, length)
         Your own words, for descriptors without PCA. `fit` then reads no image.
     power, norm

@@ -1,5 +1,7 @@
 """Flips and quarter turns of whole images, which are arrays of shape (H, W) or (H, W, C)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 
@@ -17,24 +19,32 @@ def _leaning(profile: np.ndarray) -> float:
     """Return how far values lean towards their end: the opposite, exactly, if they are reversed."""
     half = len(profile) // 2
     excess = profile[: -half - 1 : -1] - profile[:half]
-    return float(np.dot(excess, np.linspace(1, 0, half, endpoint=False)))
+    return float(np.dot(excess, np.arange(half, 0, -1))) / max(half, 1)
 
 
-def standard_turn(planes: np.ndarray, symmetry: str) -> np.ndarray:
-    """Turn (C, H, W) planes so that the first is brighter to the right, and then to the bottom.
+class Turn(NamedTuple):
+    """Flips, and then a transposition."""
+
+    flip_x: bool = False
+    flip_y: bool = False
+    transpose: bool = False
+
+    def __call__(self, planes: np.ndarray) -> np.ndarray:
+        """Turn (C, H, W) planes."""
+        flipped = planes[:, :: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+        return np.ascontiguousarray(flipped.swapaxes(1, 2) if self.transpose else flipped)
+
+
+def standard_turn(plane: np.ndarray, symmetry: str) -> Turn:
+    """Return the turn that makes an (H, W) plane brighter to the right, and then to the bottom.
 
     A grid of patches starts at a corner, so it is only then the same for all turns of an image.
     """
     if symmetry == "none":
-        return planes
-    across = _leaning(planes[0].sum(axis=0, dtype=np.float64))
-    if across < 0:
-        planes = planes[:, :, ::-1]
-    if symmetry == "any":
-        down = _leaning(planes[0].sum(axis=1, dtype=np.float64))
-        if down < 0:
-            planes = planes[:, ::-1]
-        height, width = planes.shape[1:]
-        if (width, abs(across)) < (height, abs(down)):
-            planes = planes.swapaxes(1, 2)
-    return np.ascontiguousarray(planes)
+        return Turn()
+    across = _leaning(plane.sum(axis=0, dtype=np.float64))
+    if symmetry == "mirror":
+        return Turn(across < 0)
+    down = _leaning(plane.sum(axis=1, dtype=np.float64))
+    height, width = plane.shape
+    return Turn(across < 0, down < 0, (width, abs(across)) < (height, abs(down)))

@@ -198,7 +198,9 @@ class EncoderUnion(ImageEncoder):
         rows = _sample(len(images), targets)
         images = self._shared(images)
         features, marks = super().fit(images).encode(images)
-        self._balance(features[rows], targets and targets[rows])
+        self._balance(
+            features if len(rows) == len(images) else features[rows], targets and targets[rows]
+        )
         widths = [span.stop - span.start for span in self._spans()]
         scales = np.repeat(self.scales_, widths).astype(np.float32)
         if isinstance(features, RegionFeatures):

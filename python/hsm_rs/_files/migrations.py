@@ -81,7 +81,7 @@ def _from_1(record: Record) -> None:
     if record.name == "ValueMap":
         record.parameters["origin"] = None
     if record.name in _ENCODERS_1:
-        record.parameters.update(symmetry="none", min_size=None)
+        record.parameters.update(symmetry="none", foreground=False, min_size=None)
     if record.name == "HSMClassifierCV":
         record.parameters["relationship"] = "shared"
     if not state:

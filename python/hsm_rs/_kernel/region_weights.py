@@ -1,9 +1,10 @@
 """How much each region should count: the D of R = D R' D, where R' solves Eq. 7.
 
 In the kernel's feature space, let S be a region's mean squared length, T its variance over the
-images, and B = -A_pp the part of that between classes. Its weight is (S / T) sqrt(B / T). The first
-factor favours regions that vary little for their length, as histograms of many patches do, and the
-second those whose variance tells the classes apart. Neither needs a layout or depends on scale.
+images, and B the part of that between classes, beyond what chance gives. Its weight is
+(S / T) (B / T). The first factor favours regions that vary little for their length, as histograms
+of many patches do, and the second those whose variance tells the classes apart. Neither needs a
+layout or depends on a region's scale.
 """
 
 from dataclasses import replace
@@ -17,8 +18,8 @@ from hsm_rs._targets import Targets
 
 #: S / T stays within this factor of its median, since an offset would raise it without limit.
 _STEADINESS_RANGE = 4.0
-#: B / T counts as at least this share of its largest value: chance may make it negative.
-_LEAST_SIGNAL = 0.01
+#: B / T counts as at least this share of the largest -A_pp / T: chance may make it negative.
+_LEAST_SIGNAL = 0.02
 
 
 def _moments(
@@ -37,6 +38,15 @@ def _moments(
     return energies, variances
 
 
+def _chance(targets: Targets) -> float:
+    """Return -A_pp / T under random labels. It comes from the pairs of an image with itself."""
+    sizes = targets.group_weights()
+    if targets.label_sets is not None:
+        sizes = np.einsum("g,gc->c", sizes, targets.label_sets)
+    own_pairs = np.minimum(targets.weights, targets.weights**2)  # weights above 1 are copies
+    return float(own_pairs.sum() / np.square(sizes).sum()) if sizes.any() else 0.0
+
+
 def region_weights(
     run: _core.Job, x: Features, phi: ValueMap, targets: Targets, A: np.ndarray
 ) -> np.ndarray:
@@ -49,5 +59,5 @@ def region_weights(
     steadiness = energies / variances
     typical = np.median(steadiness[steadiness > 0])
     steadiness = steadiness.clip(typical / _STEADINESS_RANGE, typical * _STEADINESS_RANGE)
-    weights = steadiness * np.sqrt(signal.clip(_LEAST_SIGNAL * signal.max()))
+    weights = steadiness * (signal - _chance(targets)).clip(_LEAST_SIGNAL * signal.max())
     return np.asarray(weights / np.sqrt(np.square(weights).mean()))

@@ -18,34 +18,30 @@ _texture = partial(DenseSIFT, contrast_threshold=0.002)
 
 
 def _fast() -> EncoderUnion:
-    """A codebook for each scale beats one for all. Only coarse shapes have a left and a right."""
-    words = partial(
-        BagOfWords,
-        512,
-        symmetry="mirror",
-        max_samples=40_000,
-        max_iter=8,
-        max_size=256,
-        min_size=128,
-    )
+    """Each part has a codebook of its own. Only coarse shapes have a left and a right."""
+    words = partial(BagOfWords, symmetry="mirror", softness=0.4, max_samples=40_000, max_iter=8)
+    words = partial(words, max_size=256, min_size=128)
+    shape = partial(words, n_components=32)
     parts = {
-        "fine": words(descriptor=_texture(step=4, sizes=(2,))),
-        "medium": words(descriptor=_texture(step=6, sizes=(4,))),
-        "coarse": words(descriptor=DenseSIFT(step=8, sizes=(6, 10)), symmetry="none"),
-        "color": words(descriptor=ColorStats(step=3, sizes=(2, 5)), max_size=128, min_size=64),
+        "fine": shape(512, descriptor=_texture(step=4, sizes=(2,))),
+        "object": shape(1024, descriptor=_texture(step=8, sizes=(2, 4, 8)), foreground=True),
+        "coarse": shape(512, descriptor=DenseSIFT(step=8, sizes=(6, 10)), symmetry="none"),
+        "color": words(1024, descriptor=ColorStats(6, (1, 3)), whiten=0.75, foreground=True),
     }
     return EncoderUnion(list(parts.items()), sparse_output=True)
 
 
 def _best() -> EncoderUnion:
-    gaussians = partial(
-        FisherVector, symmetry="mirror", normalize_words=True, max_samples=60_000, max_iter=10
-    )
-    shape = partial(gaussians, n_components=62, coordinates=0.5, max_size=320, min_size=128)
+    """The same four parts, as Fisher vectors."""
+    gaussians = partial(FisherVector, symmetry="mirror", max_samples=40_000, max_iter=10)
+    gaussians = partial(gaussians, normalize_words=True)
+    shape = partial(gaussians, max_size=300, min_size=128)
+    placed = partial(shape, n_components=62, coordinates=0.5)
     parts = {
-        "fine": shape(96, descriptor=_texture(step=4, sizes=(2, 3))),
-        "coarse": shape(128, descriptor=DenseSIFT(step=6, sizes=(4, 6, 8, 12)), symmetry="none"),
-        "color": gaussians(128, descriptor=ColorStats(step=2, sizes=(2, 5)), max_size=128, min_size=64),
+        "fine": placed(96, descriptor=_texture(step=4, sizes=(2, 3))),
+        "object": shape(128, descriptor=_texture(step=8, sizes=(2, 3, 4, 6, 8)), foreground=True),
+        "coarse": placed(128, descriptor=DenseSIFT(step=6, sizes=(4, 6, 8, 12)), symmetry="none"),
+        "color": gaussians(128, descriptor=ColorStats(2, (1, 3)), max_size=128, min_size=64),
     }
     return EncoderUnion(list(parts.items()))
 
@@ -81,9 +77,9 @@ def _with_options(union: EncoderUnion, options: dict[str, object]) -> ImageEncod
     descriptor = options.pop("descriptor", "sift")
     if descriptor == "color-sift":
         for part in shapes:
-            part.set_params(descriptor__color=True)
+            part.set_params(descriptor__color=True, n_components="auto")
     elif descriptor != "sift":  # one part takes the place of those for each scale
-        shapes = [shapes[0].set_params(descriptor=descriptor, symmetry="none")]
+        shapes = [shapes[0].set_params(descriptor=descriptor, symmetry="none", n_components="auto")]
         union.encoders = [("shape", shapes[0]), union.encoders[-1]]
 
     is_color = descriptor == "color" or isinstance(descriptor, ColorStats)
