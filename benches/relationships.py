@@ -19,10 +19,9 @@ def main():
     parser.add_argument("--train-per-class", type=int, help="default: half of the images")
     args = parser.parse_args()
     recipe = hsm_rs.make_recipe(args.recipe, random_state=0)
-    left, top, right, bottom = hsm_rs.Layout(recipe["encoder"].layout).boxes.T
     relationships = {
         "SPM": "identity",
-        "SPM by area": np.diag((right - left) * (bottom - top)),
+        "SPM by area": np.diag(hsm_rs.Layout(recipe["encoder"].layout).areas),
         "Eq. 7": "shared",
         "weighted": "weighted",
     }

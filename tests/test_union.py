@@ -53,7 +53,7 @@ def test_parts_are_their_own_features_at_the_variance_of_their_weights(
         own = clone(part).fit_transform(paths)
         joined = X[:, :, start : (start := start + own.shape[2])]
         assert_allclose(joined, scale * own, rtol=1e-6)
-        K = hsm_kernel(joined.astype(float), kernel=kernel)
+        K = hsm_kernel(joined.astype(float), R=np.diag([1.5, 0.75, 0.75]), kernel=kernel)
         assert K.diagonal().mean() - K.mean() == pytest.approx(weight, rel=1e-3)
 
 

@@ -80,6 +80,12 @@ class Layout(Saved):
         return np.array(_parse(self.spec) if isinstance(self.spec, str) else self.spec)
 
     @property
+    def areas(self) -> np.ndarray:
+        """Each region's share of the image."""
+        left, top, right, bottom = self.boxes.T
+        return np.asarray((right - left) * (bottom - top))
+
+    @property
     def n_regions(self) -> int:
         """N."""
         return len(self.boxes)

@@ -43,8 +43,9 @@ def _sample(count: int, targets: Targets | None) -> np.ndarray:
 class EncoderUnion(ImageEncoder):
     """Several encoders on one layout, joined along d. Each image is decoded once for all of them.
 
-    Each part is scaled so that its kernel has the variance 1 times its weight. A part that is the
-    same for all images, or has no weight, is never computed, and its values are zero.
+    Each part is scaled so that the variance of its kernel, with regions weighed by their area, is
+    its weight. A part that is the same for all images, or has no weight, is never computed, and its
+    values are zero.
 
     Parameters
     ----------
@@ -157,8 +158,10 @@ class EncoderUnion(ImageEncoder):
         p = EXPONENTS[self.kernel if self.kernel != "auto" else "linear" if signed else "chi2"]
         if signed and p is not None:
             raise ValueError('Some features are negative, so kernel must be "linear" or "auto".')
-        run, identity = job(self.n_jobs), np.eye(x.shape[1])
-        grams = [gram(run, p, identity, x.words(span), None, np.float32) for span in self._spans()]
+        run = job(self.n_jobs)
+        # Small regions are mostly noise, and the classifier will weigh them less too.
+        R = np.diag(self.layout_.areas / self.layout_.areas.mean())
+        grams = [gram(run, p, R, x.words(span), None, np.float32) for span in self._spans()]
         kernels = [centred(K.astype(np.float64)) for K in grams]
         variances = np.array([K.diagonal().mean() for K in kernels])
         varies = variances > 1e-5 * np.array([K.diagonal().mean() for K in grams])
