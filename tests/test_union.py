@@ -64,6 +64,17 @@ def test_the_labels_decide_the_weights(paths):
     assert union().fit(paths[:20], TINT[:20]).weights_.tolist() == [0.5, 0.5]
 
 
+def test_smaller_regions_are_scaled_down_only_where_places_do_not_matter(paths):
+    encoder = union(FisherVector, weigh_regions=True)
+    X = encoder.fit_transform(paths, GRAIN)
+    assert_array_equal(encoder.transform(paths), X)
+    assert encoder.region_scales_[0] == 1 > encoder.region_scales_[1]
+
+    pictures = [hsm_rs.read_image(path, color=True) for path in paths]
+    halves = [np.vstack([pictures[i], pictures[i ^ 1]]) for i in range(80)]  # both grains in each
+    assert encoder.fit(halves, GRAIN).region_scales_.tolist() == [1, 1, 1]
+
+
 class Blank(hsm_rs.Descriptor):
     calls = 0
 

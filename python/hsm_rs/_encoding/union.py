@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from hsm_rs._checks import check_choice, real_array
+from hsm_rs._encoding.balance import balance, sample_rows
 from hsm_rs._encoding.image_encoder import Encode, Encoded, ImageEncoder
 from hsm_rs._encoding.layout import Layout, LayoutSpec
 from hsm_rs._encoding.pictures import Images, Picture, Source, check_images, shared
 from hsm_rs._features import Features
-from hsm_rs._kernel.exact import gram
-from hsm_rs._kernel.mixing import centred, learn_weights
 from hsm_rs._kernel.names import EXPONENTS
 from hsm_rs._region_features import RegionArray, RegionFeatures
 from hsm_rs._runtime import job
@@ -23,20 +22,6 @@ from hsm_rs._targets import Targets, check_targets
 from hsm_rs.io.images import View
 
 Parts = Sequence[tuple[str, ImageEncoder]]
-
-#: The parts are measured on about this many images at most.
-_SAMPLE = 600
-#: Weights are learned from this many images or more, and this many of the average class.
-_LEAST_IMAGES, _LEAST_IN_A_CLASS = 40, 4
-
-
-def _sample(count: int, targets: Targets | None) -> np.ndarray:
-    """Return rows from all over the images. Of too many classes, some are taken, to keep pairs."""
-    rows = np.random.default_rng(0).permutation(count)
-    if targets is not None and targets.label_sets is None:
-        kept = np.random.default_rng(0).permutation(targets.n_groups)[: _SAMPLE // 10]
-        rows = rows[np.isin(targets.groups[rows], kept)]
-    return np.sort(rows[:_SAMPLE])
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +39,9 @@ class EncoderUnion(ImageEncoder):
     weights : sequence of float, optional
         Each part's share of the kernel. By default they are learned from the labels, if there are
         40 images and four of the average class, and are otherwise equal.
+    weigh_regions : bool, default=False
+        Also learn from the labels how far to scale the smaller regions down beside the largest.
+        It suits Fisher vectors, whose noise `relationship="weighted"` can hardly tell by region.
     kernel : {"auto", "chi2", "hi", "hellinger", "linear"}, default="auto"
         The kernel that the features are for. "auto" is "linear" if any value is negative, and
         otherwise "chi2", which serves the other two as well.
@@ -65,8 +53,8 @@ class EncoderUnion(ImageEncoder):
     encoders_ : list of (name, fitted encoder)
     weights_ : ndarray
         The parts' shares, which add up to 1.
-    scales_ : ndarray
-        What each part's features are multiplied by.
+    scales_, region_scales_ : ndarray
+        What the features of each part, and of each region, are multiplied by.
 
     Examples
     --------
@@ -79,12 +67,13 @@ class EncoderUnion(ImageEncoder):
     encoders: Parts
     weights: ArrayLike | None = None
     _: KW_ONLY
+    weigh_regions: bool = False
     kernel: str = "auto"
     sparse_output: bool = False
     n_jobs: int | None = -1
     verbose: int = False
 
-    _STATE = (*ImageEncoder._STATE, "encoders_", "weights_", "scales_")
+    _STATE = (*ImageEncoder._STATE, "encoders_", "weights_", "scales_", "region_scales_")
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """Return the arguments, and with `deep` each part and its arguments under its name."""
@@ -146,6 +135,7 @@ class EncoderUnion(ImageEncoder):
         self.layout_ = Layout(self.layout)
         self.region_shape_ = (len(self.layout_), self._spans()[-1].stop)
         self.scales_ = np.ones(len(self.encoders))
+        self.region_scales_ = np.ones(len(self.layout_))
         return self._seen_by_parts()
 
     def _seen_by_parts(self) -> np.ndarray:
@@ -158,36 +148,27 @@ class EncoderUnion(ImageEncoder):
         p = EXPONENTS[self.kernel if self.kernel != "auto" else "linear" if signed else "chi2"]
         if signed and p is not None:
             raise ValueError('Some features are negative, so kernel must be "linear" or "auto".')
-        run = job(self.n_jobs)
-        # Small regions are mostly noise, and the classifier will weigh them less too.
-        R = np.diag(self.layout_.areas / self.layout_.areas.mean())
-        grams = [gram(run, p, R, x.words(span), None, np.float32) for span in self._spans()]
-        kernels = [centred(K.astype(np.float64)) for K in grams]
-        variances = np.array([K.diagonal().mean() for K in kernels])
-        varies = variances > 1e-5 * np.array([K.diagonal().mean() for K in grams])
-        if not varies.any():  # one image, or copies of it
-            varies, variances = ~varies, np.ones(len(varies))
+        self.weights_, self.scales_, self.region_scales_ = balance(
+            job(self.n_jobs),
+            p,
+            x,
+            targets,
+            spans=self._spans(),
+            areas=self.layout_.areas,
+            weights=None if self.weights is None else real_array("weights", self.weights),
+            weigh_regions=bool(self.weigh_regions),
+        )
 
-        weights = np.ones(len(varies)) if self.weights is None else np.array(self.weights, float)
-        if self.weights is None and targets is not None and varies.sum() > 1:
-            labels = targets.membership().T.astype(np.float64)
-            in_a_class = labels.sum() / max(np.count_nonzero(labels.any(axis=0)), 1)
-            if len(labels) >= _LEAST_IMAGES and in_a_class >= _LEAST_IN_A_CLASS:
-                units = [kernels[i] / variances[i] for i in np.flatnonzero(varies)]
-                weights[varies] = learn_weights(units, labels)
-        weights *= varies
-        if not weights.any():
-            raise ValueError("Every part that has a weight is the same for all images.")
-        self.weights_ = weights / weights.sum()
-        factors = self.weights_ / np.where(varies, variances, 1)
-        # The linear kernel grows with the square of the features, and the others with them.
-        self.scales_ = factors if p is not None else np.sqrt(factors)
+    def _factors(self) -> np.ndarray:
+        """Return what multiplies each of an image's (N, d) values."""
+        widths = [span.stop - span.start for span in self._spans()]
+        return np.outer(self.region_scales_, np.repeat(self.scales_, widths)).astype(np.float32)
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
         """Fit each part, then their scales. The labels y, if any, give the weights."""
         images = check_images(X)
         targets = None if y is None else check_targets(y, len(images))
-        rows = _sample(len(images), targets)
+        rows = sample_rows(len(images), targets)
         with self._all_or_nothing():
             super().fit(self._shared(images))
             features, marks = self.encode([images[row] for row in rows.tolist()])
@@ -198,19 +179,17 @@ class EncoderUnion(ImageEncoder):
     def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
         """Encode each image once, and scale the result afterwards."""
         targets = None if y is None else check_targets(y, len(images))
-        rows = _sample(len(images), targets)
+        rows = sample_rows(len(images), targets)
         images = self._shared(images)
         features, marks = super().fit(images).encode(images)
         self._balance(
             features if len(rows) == len(images) else features[rows], targets and targets[rows]
         )
-        widths = [span.stop - span.start for span in self._spans()]
-        scales = np.repeat(self.scales_, widths).astype(np.float32)
         if isinstance(features, RegionFeatures):
-            features.matrix.data *= np.tile(scales, features.n_regions)[features.matrix.indices]
+            features.matrix.data *= self._factors().ravel()[features.matrix.indices]
             features.matrix.eliminate_zeros()
         else:
-            features *= scales
+            features *= self._factors()
         return Encoded(features, marks)
 
     def _views(self) -> list[View]:
@@ -224,7 +203,12 @@ class EncoderUnion(ImageEncoder):
     def _compile(self) -> Encode:
         views = self._views()
         steps = [
-            (part._compile(), part.region_shape_, span, np.float32(scale))
+            (
+                part._compile(),
+                part.region_shape_,
+                span,
+                np.float32(scale * self.region_scales_[:, None]),
+            )
             for (_, part), span, scale in zip(
                 self.encoders_, self._spans(), self.scales_, strict=True
             )

@@ -43,7 +43,7 @@ def _best() -> EncoderUnion:
         "coarse": placed(128, descriptor=DenseSIFT(step=6, sizes=(4, 6, 8, 12)), symmetry="none"),
         "color": gaussians(128, descriptor=ColorStats(2, (1, 3)), max_size=128, min_size=64),
     }
-    return EncoderUnion(list(parts.items()))
+    return EncoderUnion(list(parts.items()), weigh_regions=True)
 
 
 _ENCODERS: dict[str, ImageEncoder] = {
