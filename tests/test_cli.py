@@ -69,14 +69,15 @@ def test_evaluate_learns_from_training_images_only(digits, images, hsm, monkeypa
     monkeypatch.setattr(
         ImageEncoder,
         "fit",
-        lambda self, paths, y=None: learned.append(paths) or fit(self, paths, y),
+        lambda self, paths, y=None: learned.append(list(paths)) or fit(self, paths, y),
     )
     summary = json.loads(
         hsm("evaluate", digits, "--train-per-class", 5, "--rounds", 2, "--json", *SMALL)[0]
     )
     paths, labels = map(np.array, images)
     splits = [Protocol(train_per_class=5).split(Dataset(labels=labels), n) for n in range(2)]
-    assert learned == [paths[train].tolist() for train, _ in splits]
+    # The union and each of its four parts.
+    assert learned == [paths[train].tolist() for train, _ in splits for _ in range(5)]
     for (train, test), score in zip(splits, summary["methods"]["HSM"]["scores"], strict=True):
         assert sorted([*train, *test]) == list(range(48))
         model = hsm_rs.make_recipe(n_words=16, random_state=0).fit(paths[train], labels[train])
@@ -154,7 +155,7 @@ def test_an_interrupted_encode_resumes(digits, hsm, tmp_path, monkeypatch):
 
     def interrupted(self, paths):
         counts.append(len(paths))
-        if len(counts) == 3:
+        if len(counts) == 4:
             raise KeyboardInterrupt
         return transform(self, paths)
 
@@ -165,7 +166,7 @@ def test_an_interrupted_encode_resumes(digits, hsm, tmp_path, monkeypatch):
         in hsm("encode", digits, "-o", tmp_path / "X.npz", "--words", 9, status=1)[1]
     )
     assert "resuming" in hsm("encode", digits, "-o", tmp_path / "X.npz", *SMALL)[1]
-    assert counts == [10, 10, 10, 10, 10, 8]
+    assert counts == [12, 10, 10, 10, 10, 10, 8]  # the first twelve balance the union
     whole, resumed = (read_features(tmp_path / name) for name in ("whole.npz", "X.npz"))
     assert_array_equal(resumed.X.toarray(), whole.X.toarray())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["X.npz", "whole.npz"]

@@ -159,7 +159,7 @@ def test_the_copies_of_a_fixed_split_are_left_out_and_counted(hsm, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("size", "told"), [((1, 1), "1 x 1 pixels"), ((3000, 20), "3000 x 20 pixels (640 x 4")]
+    ("size", "told"), [((1, 1), "1 x 1 pixels"), ((3000, 20), "3000 x 20 pixels (2217 x 15")]
 )
 def test_an_image_that_is_too_small_is_named_or_skipped(size, told, hsm):
     Image.new("L", size).save("d/1/tiny.png")

@@ -61,8 +61,8 @@ class BagOfWords(CodebookEncoder):
     max_size : int or None
         An image's longer side is scaled down to this.
     min_size : int or None
-        Its shorter side is brought up to this, though not beyond eight times its own length or an
-        area of `max_size` squared. Small and narrow images then give enough patches.
+        Its shorter side is brought up to this, though not beyond eight times its own length or
+        half the area of a square of `max_size`. Small and narrow images then give enough patches.
     sparse_output : bool
         Return `RegionFeatures`.
     random_state : int, RandomState or None

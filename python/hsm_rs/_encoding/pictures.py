@@ -3,8 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -14,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from hsm_rs._checks import real_array
 from hsm_rs._features import FLOAT32_RANGE
 from hsm_rs._runtime import map_in_threads, thread_count
-from hsm_rs.io.images import ImageError, ImageLike, View, as_view, open_views
+from hsm_rs.io.images import ImageError, ImageLike, View, as_view, open_views, read_bytes
 
 Source: TypeAlias = ImageLike | tuple[ArrayLike, ArrayLike | None]
 Images: TypeAlias = Iterable[Source]
@@ -40,16 +38,20 @@ class Picture:
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         self.decoded: dict[View, np.ndarray] = {}
         self._views: Sequence[View] = ()
+        # Not cached properties: before Python 3.12, all threads would wait for one lock.
+        self._bytes: bytes | None = None
+        self._reader: Callable[[View], np.ndarray] | None = None
 
-    @cached_property
-    def _content(self) -> bytes:
-        return Path(self.path or "").read_bytes()
+    def _content(self, path: str) -> bytes:
+        if self._bytes is None:
+            self._bytes = read_bytes(path)
+        return self._bytes
 
-    @cached_property
-    def _read(self) -> Callable[[View], np.ndarray]:
+    def _read(self, view: View) -> np.ndarray:
         if self.path is None:
-            return partial(as_view, cast(ArrayLike, self.source))
-        return open_views(self._content, self.path, self._views)
+            return as_view(cast(ArrayLike, self.source), view)
+        self._reader = self._reader or open_views(self._content(self.path), self.path, self._views)
+        return self._reader(view)
 
     def expect(self, views: Sequence[View]) -> None:
         """Name all the views that may be asked for. Only the first call counts."""
@@ -76,7 +78,7 @@ class Picture:
         decoded = xxh3_64_intdigest(values.data)
         if self.path is None:
             return decoded, decoded
-        return int(hashlib.sha256(self._content).hexdigest()[:12], 16), decoded
+        return int(hashlib.sha256(self._content(self.path)).hexdigest()[:12], 16), decoded
 
 
 class SharedImages:

@@ -46,7 +46,7 @@ class View(NamedTuple):
 
     color: bool
     max_size: int | None
-    #: The shorter side is brought up to this, as far as an area of `max_size` squared allows.
+    #: The shorter side is brought up to this, within half the area of a square of `max_size`.
     min_size: int | None = None
 
 
@@ -80,7 +80,7 @@ def read_image(
         If the file is damaged, is not an image, or has over four bands or `MAX_PIXELS` pixels.
     """
     name = os.fspath(path)
-    return decode_image(_read_bytes(name), name, color=color, max_size=max_size)
+    return decode_image(read_bytes(name), name, color=color, max_size=max_size)
 
 
 def decode_image(content: bytes, name: str, *, color: bool, max_size: int | None) -> np.ndarray:
@@ -180,7 +180,7 @@ def original_size(image: ImageLike) -> tuple[int, int]:
     """
     if isinstance(image, str | os.PathLike):
         name = os.fspath(image)
-        content = _read_bytes(name)
+        content = read_bytes(name)
         with _errors_naming(name):
             return _upright_size(open_content(content))
     if isinstance(image, Image.Image):
@@ -190,7 +190,8 @@ def original_size(image: ImageLike) -> tuple[int, int]:
     return width, height
 
 
-def _read_bytes(name: str) -> bytes:
+def read_bytes(name: str) -> bytes:
+    """Return the whole file."""
     with open(name, "rb", buffering=0) as file:
         return file.readall()
 
@@ -256,7 +257,7 @@ def _target_size(size: Size, view: View) -> Size:
     limit = view.max_size or math.inf
     scale = min(limit / max(size), 1)
     if view.min_size:
-        within_area = limit / math.sqrt(width * height)
+        within_area = limit / math.sqrt(2 * width * height)
         scale = max(scale, min(view.min_size / min(size), within_area, _LARGEST_ZOOM))
     return max(round(width * scale), 1), max(round(height * scale), 1)
 
