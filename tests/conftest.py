@@ -40,3 +40,8 @@ def hsm(capsys):
         return out, err
 
     return run
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import hsm_rs
-from hsm_rs import HOG, BagOfWords, make_recipe
+from hsm_rs import HOG, make_recipe
 from hsm_rs.io.images import ImageError, View, as_view
 from reference import picture
 
@@ -98,7 +98,8 @@ def test_without_pixels_or_with_given_words_there_is_one_encoder():
     random = np.random.default_rng(0)
     pairs = [(random.random((30, 2)), random.normal(3 * c, 1, (30, 5))) for c in LABELS]
     assert held_out_score(make_recipe(descriptor="precomputed", **SMALL), pairs) == 1
-    assert isinstance(make_recipe(codebook=np.eye(128))["encoder"], BagOfWords)
+    encoder = make_recipe(codebook=np.eye(128))["encoder"]
+    assert encoder.fit_transform([picture(40, 40)]).shape == (1, 31, 128)
 
 
 @pytest.mark.parametrize(

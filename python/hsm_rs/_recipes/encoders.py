@@ -38,7 +38,7 @@ def _best() -> EncoderUnion:
     shape = partial(gaussians, max_size=300, min_size=128)
     placed = partial(shape, n_components=62, coordinates=0.5)
     parts = {
-        "fine": placed(96, descriptor=_texture(step=4, sizes=(2, 3))),
+        "fine": placed(96, descriptor=DenseSIFT(step=4, sizes=(2, 3))),
         "object": shape(128, descriptor=_texture(step=8, sizes=(2, 3, 4, 6, 8)), foreground=True),
         "coarse": placed(128, descriptor=DenseSIFT(step=6, sizes=(4, 6, 8, 12)), symmetry="none"),
         "color": gaussians(128, descriptor=ColorStats(2, (1, 3)), max_size=128, min_size=64),
@@ -75,15 +75,16 @@ def _with_options(union: EncoderUnion, options: dict[str, object]) -> ImageEncod
     if "max_size" in options:
         _resize(parts, options.pop("max_size"))
     descriptor = options.pop("descriptor", "sift")
-    if descriptor == "color-sift":
+    has_words = options.get("codebook") is not None
+    if descriptor == "color-sift" and not has_words:
         for part in shapes:
             part.set_params(descriptor__color=True, n_components="auto")
-    elif descriptor != "sift":  # one part takes the place of those for each scale
+    elif descriptor != "sift" or has_words:  # one part takes the place of those for each scale
         shapes = [shapes[0].set_params(descriptor=descriptor, symmetry="none", n_components="auto")]
         union.encoders = [("shape", shapes[0]), union.encoders[-1]]
 
     is_color = descriptor == "color" or isinstance(descriptor, ColorStats)
-    if is_color or descriptor == "precomputed" or options.get("codebook") is not None:
+    if is_color or descriptor == "precomputed" or has_words:
         # Colour would come twice, or has no pixels or no words: one encoder is left.
         return shapes[0].set_params(**{"sparse_output": union.sparse_output} | options | own)
     for part in shapes:
