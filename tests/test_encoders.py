@@ -9,6 +9,7 @@ from PIL import Image
 import hsm_rs
 import reference
 from hsm_rs import VLAD, BagOfWords, DenseSIFT, FisherVector, Layout, SparseCoding
+from hsm_rs._encoding import pictures
 from reference import picture, relative_error
 from test_codebooks import lasso
 
@@ -208,9 +209,11 @@ def test_a_descriptor_of_ones_own():
 
 
 def test_each_file_is_read_once_to_encode_and_mark_it(images, monkeypatch):
-    paths, read, read_bytes = images[0], [], Path.read_bytes
+    paths, read, read_bytes = images[0], [], pictures.read_bytes
     encoder = BagOfWords(codebook=np.eye(128))
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or read_bytes(path))
+    monkeypatch.setattr(
+        pictures, "read_bytes", lambda name: read.append(Path(name)) or read_bytes(name)
+    )
     encoder.fit_transform(paths[::2])
     assert sorted(read) == paths[::2]
     assert hsm_rs.has_seen(encoder, paths).tolist() == [True, False] * 24
