@@ -264,7 +264,12 @@ def others(scenes):
         for work, arguments in {
             "hsm --help": ["--help"],
             "hsm demo": ["demo"],
-            f"hsm encode, {count} images": ["encode", some, "-o", saved],
-            f"hsm search, indexing {count} images": ["search", some, scenes.train[0]],
+            f"hsm encode, {count} images, bow": ["encode", some, "-o", saved, "--recipe=bow"],
+            f"hsm search, indexing {count} images, bow": [
+                "search",
+                some,
+                scenes.train[0],
+                "--recipe=bow",
+            ],
         }.items():
             yield Row(work, "", best(lambda a=arguments: command(*hsm, *a), least=1), None)

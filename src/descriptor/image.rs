@@ -76,7 +76,8 @@ impl Grid {
     }
 }
 
-/// Writes the planes of grey, red against green, and yellow against blue, from RGB pixels.
+/// Writes the planes of grey, red against green, and yellow against blue, from RGB pixels
+/// (van de Sande et al., PAMI 2010).
 pub fn opponent_planes(pixels: &[[f32; 3]], out: &mut [f32]) -> Result<()> {
     check_length("the planes", out.len(), 3 * pixels.len())?;
     let (grey, colours) = out.split_at_mut(pixels.len());

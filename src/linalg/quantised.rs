@@ -1,7 +1,8 @@
 //! Approximate products in small integers, with a bound on their error.
 //!
 //! Four 8-bit values share a lane where the processor multiplies those in one instruction and the
-//! vectors are long, and two 16-bit values elsewhere. Lanes travel as the bits of f32, so that the one product loop serves.
+//! vectors are long, and two 16-bit values elsewhere. Lanes travel as the bits of f32, so that the
+//! one product loop serves.
 
 use fearless_simd::{dispatch, prelude::*};
 

@@ -47,7 +47,7 @@ class BagOfWords(CodebookEncoder):
         like training on mirrored images too, without more rows. 1 ignores direction altogether.
     symmetry : {"none", "mirror", "any"}
         Give one set of features to an image and its mirror image, or to all its flips and quarter
-        turns. SIFT and colour take no longer for it. `mirror` then has no effect.
+        turns. SIFT and colour still code each patch once. `mirror` then has no effect.
     foreground : bool
         Weigh each patch by how far its colour lies from those of the image's rim, so that an
         object counts more than its background.

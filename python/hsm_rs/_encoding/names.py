@@ -3,5 +3,4 @@
 HOG_CELLS = {"hog8": 8, "hog6": 6, "hog4": 4}
 DESCRIPTORS = ("sift", "color-sift", "color", *HOG_CELLS)
 ASSIGNMENTS = ("soft", "hard")
-#: From the weakest to the strongest.
 SYMMETRIES = ("none", "mirror", "any")

@@ -62,11 +62,11 @@ def _run_methods(
     (train, test) = split
     encoder = encoder and clone(encoder)
 
-    def features(rows: np.ndarray) -> RegionArray:
+    def features(rows: np.ndarray, *, learn: bool) -> RegionArray:
         if encoder is None or data.marks is None:
             return data.features(rows)
         images = data.take(rows).paths or []
-        if rows is train:
+        if learn:
             with watch.timing("encode training"):
                 X, data.marks[rows] = encoder.fit_encode(images, data.y[rows])
         else:
@@ -74,7 +74,7 @@ def _run_methods(
                 X, data.marks[rows] = encoder.encode(images)
         return X
 
-    X = features(train)
+    X = features(train, learn=True)
     models = {}
     for name, method in methods.items():
         with result.methods[name].watch.timing("fit"):
@@ -83,7 +83,7 @@ def _run_methods(
     del X
     parts: dict[str, list[np.ndarray]] = {name: [] for name in models}
     for rows in batches(len(test), row_bytes, _BATCH_BYTES):
-        X = features(test[rows])
+        X = features(test[rows], learn=False)
         for name, model in models.items():
             with result.methods[name].watch.timing("predict"):
                 parts[name].append(model.decision_function(X))

@@ -47,17 +47,18 @@ def _chance(targets: Targets) -> float:
     return float(own_pairs.sum() / np.square(sizes).sum()) if sizes.any() else 0.0
 
 
-def region_weights(
+def pair_weights(
     run: _core.Job, x: Features, phi: ValueMap, targets: Targets, A: np.ndarray
 ) -> np.ndarray:
-    """Return D's diagonal, with a mean square of 1, given the centred affinity A."""
+    """Return D_pp D_qq, by which Eq. 7's R is multiplied, given the centred affinity A."""
     energies, variances = _moments(run, x, phi, targets)
     variances[variances == 0] = np.inf
     signal = -A.diagonal() / variances
     if signal.max() <= 0:
-        return np.ones(len(A))
+        return np.ones_like(A)
     steadiness = energies / variances
     typical = np.median(steadiness[steadiness > 0])
     steadiness = steadiness.clip(typical / _STEADINESS_RANGE, typical * _STEADINESS_RANGE)
     weights = steadiness * (signal - _chance(targets)).clip(_LEAST_SIGNAL * signal.max())
-    return np.asarray(weights / np.sqrt(np.square(weights).mean()))
+    weights /= np.sqrt(np.square(weights).mean())
+    return np.outer(weights, weights)

@@ -14,7 +14,7 @@ from hsm_rs._features import FeatureInput, Features, check_features
 from hsm_rs._kernel.additive import Exponent, kernel_exponent
 from hsm_rs._kernel.affinity import affinity
 from hsm_rs._kernel.names import PENALTIES
-from hsm_rs._kernel.region_weights import region_weights
+from hsm_rs._kernel.region_weights import pair_weights
 from hsm_rs._kernel.sdp import relate
 from hsm_rs._kernel.survey import Survey, survey
 from hsm_rs._kernel.value_maps import Fineness, ValueMap, choose_map
@@ -95,8 +95,7 @@ class RelationshipChoice:
         A = affinity(run, x, phi, tame, per_class=self.kind == "per_class")
         R, gamma = relate(A, self.gamma, self.penalty)
         if self.kind == "weighted":
-            weights = region_weights(run, x, phi, tame, A)
-            R = R * np.outer(weights, weights)
+            R = R * pair_weights(run, x, phi, tame, A)
         return Related(R, A, gamma)
 
 

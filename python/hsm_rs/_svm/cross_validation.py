@@ -14,7 +14,7 @@ from hsm_rs._checks import check_choice, check_number, is_auto
 from hsm_rs._features import FeatureInput
 from hsm_rs._kernel.affinity import affinity
 from hsm_rs._kernel.names import PENALTIES
-from hsm_rs._kernel.region_weights import region_weights
+from hsm_rs._kernel.region_weights import pair_weights
 from hsm_rs._kernel.sdp import automatic_gamma, relate, unconstrained
 from hsm_rs._metrics import mean_average_precision
 from hsm_rs._runtime import job, progress_bar, serial_blas
@@ -111,8 +111,7 @@ class HSMClassifierCV(BaseHSMClassifier):
         """Return what multiplies each entry of Eq. 7's R."""
         if self.relationship == "shared":
             return np.ones_like(A)
-        weights = region_weights(job(self.n_jobs), trainer.x, trainer.phi, targets, A)
-        return np.outer(weights, weights)
+        return pair_weights(job(self.n_jobs), trainer.x, trainer.phi, targets, A)
 
     def _stores(
         self, store_of: Callable[[np.ndarray], Store], diagonal: Store, A: np.ndarray

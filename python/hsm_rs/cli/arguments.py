@@ -86,7 +86,9 @@ def usable(args: Namespace, data: Dataset, *encoders: ImageEncoder | None) -> Da
     """Return `data`, less what --skip-unreadable skips, and say what it is."""
     if data.X is not None:
         ignore(args, ["allow_missing"], "these are features")
-    for encoder in filter(None, encoders) if args.allow_missing and data.X is None else ():
+    skips_images = args.allow_missing and data.X is None
+    checking = [encoder for encoder in encoders if encoder and skips_images]
+    for encoder in checking:
         data, skipped = datasets.drop_unreadable(
             data, check=encoder.check_image, n_jobs=args.jobs, verbose=not args.quiet
         )
