@@ -94,7 +94,7 @@ fn stages(c: &mut Criterion) {
             Projection::new(128, None, 0.0).unwrap(),
             Normalisation { power: 0.5, norm: Some(Norm::L2) },
         );
-        let encoder = Encoder::new(level, projection, code, cells, how, false).unwrap();
+        let encoder = Encoder::new(level, projection, code, cells, how, None).unwrap();
         let mut out = vec![0.0; encoder.shape().0 * encoder.shape().1];
         group.bench_function(format!("image to {name}"), |b| {
             b.iter(|| encoder.encode_image(&sift, &image, None, &mut out))

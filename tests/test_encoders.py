@@ -52,16 +52,18 @@ def test_bag_of_words(assignment, k):
     check(encoder, encode)
 
 
-@pytest.mark.parametrize("per_word", [False, True])
-def test_vlad(per_word):
-    encoder = VLAD(7, power=1, normalize_words=per_word)
+@pytest.mark.parametrize(("per_word", "floor"), [(False, 0), (True, 0), (True, 0.3)])
+def test_vlad(per_word, floor):
+    encoder = VLAD(7, power=1, normalize_words=per_word, word_floor=floor)
 
     def encode(points):
         nearest = reference.squared_distances(points, encoder.codebook_).argmin(axis=1)
         sums = np.array(
             [(points[nearest == k] - word).sum(axis=0) for k, word in enumerate(encoder.codebook_)]
         )
-        return (reference.normalised(sums, 1) if per_word else sums).ravel()
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        divisors = np.sqrt(lengths**2 + floor * lengths.mean() ** 2).clip(1e-30)
+        return (sums / divisors if per_word else sums).ravel()
 
     check(encoder, encode, power=1)
 

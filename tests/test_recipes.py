@@ -17,7 +17,9 @@ both = pytest.mark.parametrize("recipe", ["fast", "best"])
 
 
 def held_out_score(model, images):
-    return model.fit(images[:12], LABELS[:12]).score(images[12:], LABELS[12:])
+    """Test on the last 12 of `images`, whose two classes take turns."""
+    labels = np.arange(len(images)) % 2
+    return model.fit(images[:-12], labels[:-12]).score(images[-12:], labels[-12:])
 
 
 def parts(*arguments, **options):
@@ -41,9 +43,8 @@ def test_colour_is_seen_at_any_size(recipe, shape):
 @both
 def test_left_is_told_from_right_unless_they_are_declared_alike(recipe):
     saw = np.arange(128) % 32 / 40
-    images = [
-        (saw + 0.2 * picture(128, 128, seed))[:, :: 1 - 2 * c] for seed, c in enumerate(LABELS)
-    ]
+    # Enough to learn that the coarse part is the one that counts.
+    images = [(saw + 0.2 * picture(128, 128, seed))[:, :: (-1) ** seed] for seed in range(52)]
     assert held_out_score(make_recipe(recipe, **SMALL), images) > 0.9
     assert held_out_score(make_recipe(recipe, symmetry="mirror", **SMALL), images) < 0.8
 
@@ -80,6 +81,8 @@ def test_a_placeholder_is_refused_with_its_own_size(recipe):
 def test_options_reach_the_parts(recipe):
     changed = parts(recipe, n_words=7, layout="2x2", n_components=30, color__n_words=3)
     color = changed.pop("color")
+    if recipe == "fast":
+        assert changed.pop("backdrop").n_words == 7
     assert {(p.n_words, p.layout, p.n_components) for p in changed.values()} == {(7, "2x2", 30)}
     assert (color.n_words, color.layout, color.n_components) == (3, "2x2", "auto")
 
@@ -89,7 +92,7 @@ def test_options_reach_the_parts(recipe):
         assert (2 * half[name].max_size, 2 * half[name].min_size) == (part.max_size, part.min_size)
     assert parts(recipe, descriptor="color-sift")["coarse"].descriptor.color
     assert not parts(recipe)["coarse"].descriptor.color
-    assert list(parts(recipe, descriptor=HOG(5))) == ["shape", "color"]
+    assert list(parts(recipe, descriptor=HOG(5))) == ["shape", *list(usual)[3:]]
     with pytest.raises(ValueError, match="no option alpha"):
         make_recipe(recipe, alpha=1)
 

@@ -20,25 +20,29 @@ def naive_weights(X, y):
     X = X.astype(float)
     means = np.array([X[y == c].mean(axis=0) for c in np.unique(y)]) - X.mean(axis=0)
     variances = X.var(axis=0).sum(axis=1)
-    between = np.square(means).sum(axis=2).mean(axis=0)  # classes are of one size
     count = len(means)
-    signal = between / variances * count / (count - 1) - count / len(X)
-    weights = np.square(X).sum(axis=2).mean(axis=0) / variances * signal
+    covariances = np.einsum("cpt,cqt->pq", means, means) / (count - 1)  # classes are of one size
+    between = covariances.diagonal() - variances * count / len(X)
+    correlations = covariances / np.sqrt(np.outer(between, between))
+    power = np.median(correlations[np.triu_indices(len(between), 1)]).clip(0.5, 1)
+    weights = (np.square(X).sum(axis=2).mean(axis=0) * between / variances**2) ** power
     return weights / np.sqrt(np.square(weights).mean())
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "offset"])
+@pytest.mark.parametrize("shared", [0, 1.5])
 @pytest.mark.parametrize(("n", "d", "ordered"), [(30, 24, False), (3000, 2100, True)])
-def test_weights_equal_the_reference(n, d, ordered, form):
+def test_weights_equal_the_reference(n, d, ordered, shared, form):
     X, y = histograms(n, N=3, d=d)
+    X += shared * X.mean(axis=1, keepdims=True)  # correlates the regions
     X += 20 * (form == "offset")
     rows = np.argsort(y, kind="stable") if ordered else np.arange(n)
     X, y = X[rows], y[rows]
     given = RegionFeatures(sparse.csr_array(X.reshape(n, -1)), 3) if form == "sparse" else X
     model = weighted("linear").fit(given, y)
     weights = naive_weights(X, y)
-    shared = HSMClassifier("linear").fit(given, y)
-    assert_allclose(model.R_, shared.R_ * np.outer(weights, weights), rtol=5e-3, atol=1e-6)
+    plain = HSMClassifier("linear").fit(given, y)
+    assert_allclose(model.R_, plain.R_ * np.outer(weights, weights), rtol=5e-3, atol=1e-6)
 
 
 def test_the_scores_are_those_of_the_weighted_kernel():

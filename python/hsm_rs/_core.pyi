@@ -108,7 +108,7 @@ class Encoder:
         code: Code,
         boxes: ndarray,
         normalisation: Normalisation,
-        per_word: bool,
+        word_floor: float | None,
         mirror: float,
     ) -> Self: ...
     def encode_image(

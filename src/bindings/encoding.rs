@@ -215,13 +215,14 @@ pub struct Encoder(encoding::Encoder);
 #[pymethods]
 impl Encoder {
     #[new]
+    #[pyo3(signature = (job, projection, code, boxes, normalisation, word_floor, mirror))]
     fn new(
         job: Bound<Job>,
         projection: &Projection,
         code: &Code,
         boxes: Input<f32>,
         normalisation: &Normalisation,
-        per_word: bool,
+        word_floor: Option<f64>,
         mirror: f32,
     ) -> PyResult<Self> {
         let cells = Cells::new(read(&boxes)?.as_chunks().0)?;
@@ -232,7 +233,7 @@ impl Encoder {
             code,
             cells,
             normalisation.0,
-            per_word,
+            word_floor,
         )?;
         let bytes = encoder.bytes_an_image() * job.get().threads();
         job.get().reserve(job.py(), bytes, "Pooling", "Use fewer regions or words.")?;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use fearless_simd::{Simd, dispatch};
 
 use super::foreground::Foreground;
+use super::normalise::level_words;
 use super::projection::BATCH;
-use super::{Cells, Code, Norm, Normalisation, Pooling, Projection, code, projection};
+use super::{Cells, Code, Normalisation, Pooling, Projection, code, projection};
 use crate::Result;
 use crate::descriptor::{Descriptor, Image};
 use crate::error::{check_length, check_value};
@@ -21,7 +22,7 @@ pub struct Encoder {
     code: Arc<Code>,
     cells: Cells,
     normalisation: Normalisation,
-    per_word: bool,
+    word_floor: Option<f64>,
     mirror: f32,
 }
 
@@ -91,16 +92,15 @@ impl<'a> Pools<'a> {
 
     #[inline(always)]
     fn finish_region(&self, region: usize, features: &mut [f32]) {
-        let Encoder { code, cells, normalisation, per_word, .. } = self.encoder;
+        let Encoder { code, cells, normalisation, word_floor, .. } = self.encoder;
         let mut count = [0.0];
         cells.combine(region, Pooling::Sum, &self.counts, &mut count);
         cells.combine(region, code.pooling(), &self.values, features);
         code.finish(count[0], features);
         let mut whole = *normalisation;
-        if *per_word {
-            for word in features.chunks_exact_mut(code.dimension()) {
-                Normalisation { norm: Some(Norm::L2), ..whole }.apply(word);
-            }
+        if let Some(floor) = *word_floor {
+            Normalisation { norm: None, ..whole }.apply(features);
+            level_words(features, code.dimension(), floor);
             whole.power = 1.0;
         }
         whole.apply(features);
@@ -108,22 +108,26 @@ impl<'a> Pools<'a> {
 }
 
 impl Encoder {
-    /// `per_word` gives each word's part of a Fisher or VLAD vector unit length before the norm.
+    /// With a `word_floor`, each word's part of a Fisher or VLAD vector is divided before the norm
+    /// by sqrt(its length^2 + `word_floor` * the mean length^2).
     pub fn new(
         level: Level,
         projection: impl Into<Arc<Projection>>,
         code: impl Into<Arc<Code>>,
         cells: Cells,
         normalisation: Normalisation,
-        per_word: bool,
+        word_floor: Option<f64>,
     ) -> Result<Self> {
         let projection = projection.into();
         let code = code.into();
         code.check()?;
         check_length("a word", code.dimension(), projection.output())?;
         let has_parts = matches!(*code, Code::Residuals(_) | Code::Fisher(_));
-        check_value(has_parts || !per_word, "per_word", "false for this code", per_word)?;
-        Ok(Self { level, projection, code, cells, normalisation, per_word, mirror: 0.0 })
+        if let Some(floor) = word_floor {
+            check_value(has_parts, "word_floor", "absent for this code", floor)?;
+            check_value((0.0..f64::INFINITY).contains(&floor), "word_floor", "at least 0", floor)?;
+        }
+        Ok(Self { level, projection, code, cells, normalisation, word_floor, mirror: 0.0 })
     }
 
     /// Adds `weight` times the features of each image's mirror image, then restores the norm.

@@ -31,6 +31,24 @@ fn sum<T: Real>(values: &[T], term: impl Fn(f64) -> f64) -> f64 {
     lanes.iter().sum::<f64>() + tail.iter().map(|&x| term(x.into())).sum::<f64>()
 }
 
+/// Divides each word of `dimension` values by sqrt(l^2 + `floor` m^2), where l is its length and m
+/// the mean length. The floor keeps a word that caught next to nothing from becoming pure noise.
+#[inline(always)]
+pub(super) fn level_words(values: &mut [f32], dimension: usize, floor: f64) {
+    let square = |word: &[f32]| sum(word, |x| x * x);
+    let squares: Vec<f64> = values.chunks_exact(dimension).map(square).collect();
+    let mean = squares.iter().map(|square| square.sqrt()).sum::<f64>() / squares.len() as f64;
+    for (word, square) in values.chunks_exact_mut(dimension).zip(squares) {
+        divide(word, (square + floor * mean * mean).sqrt());
+    }
+}
+
+#[inline(always)]
+fn divide<T: Real>(values: &mut [T], norm: f64) {
+    let scale = if norm > 0.0 { norm.recip() } else { 0.0 };
+    values.iter_mut().for_each(|x| *x = T::of((*x).into() * scale));
+}
+
 impl Normalisation {
     #[inline(always)]
     pub(crate) fn apply<T: Real>(&self, values: &mut [T]) {
@@ -49,8 +67,7 @@ impl Normalisation {
             Some(Norm::L1) => sum(values, f64::abs),
             Some(Norm::L2) => sum(values, |x| x * x).sqrt(),
         };
-        let scale = if norm > 0.0 { norm.recip() } else { 0.0 };
-        values.iter_mut().for_each(|x| *x = T::of((*x).into() * scale));
+        divide(values, norm);
     }
 
     /// Normalises each run of `values` that ends at one of `ends`, on all threads.

@@ -76,6 +76,10 @@ class CodebookEncoder(ImageEncoder):
     def _code(self) -> _core.Code:
         raise NotImplementedError
 
+    def _word_floor(self) -> float | None:
+        """Return None unless each word's values are normalised on their own."""
+        return None
+
     def _resolved_descriptor(self) -> Descriptor | None:
         if isinstance(self.descriptor, Descriptor):
             return clone(self.descriptor)
@@ -207,7 +211,7 @@ class CodebookEncoder(ImageEncoder):
             code=self._code(),
             boxes=self.layout_.boxes.astype(np.float32),
             normalisation=check_normalisation(self.power, self.norm),
-            per_word=bool(getattr(self, "normalize_words", False)),
+            word_floor=self._word_floor(),
             mirror=mirror if self.symmetry == "none" else 0,  # a symmetry includes it
         )
         if descriptor and (core := descriptor._in_core(self.symmetry)):  # pooled a line at a time

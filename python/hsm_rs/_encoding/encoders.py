@@ -174,6 +174,11 @@ class _Aggregator(CodebookEncoder):
     _: KW_ONLY
     layout: LayoutSpec = "1x1+2x2+3x1"
     normalize_words: bool = False
+    word_floor: float = 0.0
+
+    def _word_floor(self) -> float | None:
+        floor = check_number("word_floor", self.word_floor, zero=True)
+        return floor if self.normalize_words else None
 
 
 @dataclass(eq=False, repr=False)
@@ -189,6 +194,9 @@ class FisherVector(_Aggregator):
         Gaussians.
     normalize_words : bool
         Give each Gaussian's two parts unit length, between the power and the norm.
+    word_floor : float, default=0
+        With `normalize_words`, divide by sqrt(length^2 + `word_floor` * the mean length^2), so
+        that a Gaussian that caught next to nothing stays small.
     codebook : (weights, means, variances), or a diagonal GaussianMixture of scikit-learn
     **others
         As in `BagOfWords`.
@@ -244,6 +252,8 @@ class VLAD(_Aggregator):
     n_words : int
     normalize_words : bool
         Give each word's part unit length, between the power and the norm. The recipe "vlad" does.
+    word_floor : float, default=0
+        As in `FisherVector`.
     **others
         As in `BagOfWords`, except that `whiten` is 1.
 

@@ -82,6 +82,8 @@ def _from_1(record: Record) -> None:
         record.parameters["origin"] = None
     if record.name in _ENCODERS_1:
         record.parameters.update(symmetry="none", foreground=False, min_size=None)
+    if record.name in ("FisherVector", "VLAD"):
+        record.parameters["word_floor"] = 0.0
     if record.name == "HSMClassifierCV":
         record.parameters["relationship"] = "shared"
     if not state:

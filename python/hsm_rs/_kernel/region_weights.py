@@ -5,6 +5,10 @@ images, and B the part of that between classes, beyond what chance gives. Its we
 (S / T) (B / T). The first factor favours regions that vary little for their length, as histograms
 of many patches do, and the second those whose variance tells the classes apart. Neither needs a
 layout or depends on a region's scale.
+
+Where all regions say the same about the class, the steadiest can speak for the rest. Where each
+says something of its own, as with aligned objects, all are needed. So the weights are raised to a
+power: the median correlation between regions of what lies between classes.
 """
 
 from dataclasses import replace
@@ -20,6 +24,8 @@ from hsm_rs._targets import Targets
 _STEADINESS_RANGE = 4.0
 #: B / T counts as at least this share of the largest -A_pp / T: chance may make it negative.
 _LEAST_SIGNAL = 0.02
+#: A region of pure noise correlates with none, and must still count less.
+_LEAST_POWER = 0.5
 
 
 def _moments(
@@ -47,6 +53,13 @@ def _chance(targets: Targets) -> float:
     return float(own_pairs.sum() / np.square(sizes).sum()) if sizes.any() else 0.0
 
 
+def _power(A: np.ndarray, between: np.ndarray) -> float:
+    """Return the median correlation over pairs of regions, whose own B is `between`."""
+    correlations = -A / np.sqrt(np.outer(between, between))
+    pairs = correlations[np.triu_indices(len(A), 1)]
+    return float(np.clip(np.median(pairs), _LEAST_POWER, 1)) if len(pairs) else 1.0
+
+
 def pair_weights(
     run: _core.Job, x: Features, phi: ValueMap, targets: Targets, A: np.ndarray
 ) -> np.ndarray:
@@ -59,6 +72,7 @@ def pair_weights(
     steadiness = energies / variances
     typical = np.median(steadiness[steadiness > 0])
     steadiness = steadiness.clip(typical / _STEADINESS_RANGE, typical * _STEADINESS_RANGE)
-    weights = steadiness * (signal - _chance(targets)).clip(_LEAST_SIGNAL * signal.max())
+    signal = (signal - _chance(targets)).clip(_LEAST_SIGNAL * signal.max())
+    weights = (steadiness * signal) ** _power(A, signal * variances)
     weights /= np.sqrt(np.square(weights).mean())
     return np.outer(weights, weights)

@@ -22,25 +22,27 @@ def _fast() -> EncoderUnion:
     words = partial(BagOfWords, symmetry="mirror", softness=0.4, max_samples=40_000, max_iter=8)
     words = partial(words, max_size=256, min_size=128)
     shape = partial(words, n_components=32)
+    color = partial(words, whiten=0.75)
     parts = {
         "fine": shape(512, descriptor=_texture(step=4, sizes=(2,))),
         "object": shape(1024, descriptor=_texture(step=8, sizes=(2, 4, 8)), foreground=True),
         "coarse": shape(512, descriptor=DenseSIFT(step=8, sizes=(6, 10)), symmetry="none"),
-        "color": words(1024, descriptor=ColorStats(6, (1, 3)), whiten=0.75, foreground=True),
+        "color": color(1024, descriptor=ColorStats(6, (1, 3)), foreground=True),
+        "backdrop": color(512, descriptor=ColorStats(8, (1, 3))),
     }
     return EncoderUnion(list(parts.items()), sparse_output=True)
 
 
 def _best() -> EncoderUnion:
-    """The same four parts, as Fisher vectors."""
+    """Fisher vectors of the same kinds. One part for colour sees both object and backdrop."""
     gaussians = partial(FisherVector, symmetry="mirror", max_samples=40_000, max_iter=10)
     gaussians = partial(gaussians, normalize_words=True)
-    shape = partial(gaussians, max_size=300, min_size=128)
+    shape = partial(gaussians, max_size=300, min_size=128, word_floor=0.3)
     placed = partial(shape, n_components=62, coordinates=0.5)
     parts = {
-        "fine": placed(96, descriptor=DenseSIFT(step=4, sizes=(2, 3))),
+        "fine": placed(96, descriptor=_texture(step=4, sizes=(2, 3))),
         "object": shape(128, descriptor=_texture(step=8, sizes=(2, 3, 4, 6, 8)), foreground=True),
-        "coarse": placed(128, descriptor=DenseSIFT(step=6, sizes=(4, 6, 8, 12)), symmetry="none"),
+        "coarse": placed(128, descriptor=DenseSIFT(8, (4, 6, 10, 16)), symmetry="none", mirror=0.3),
         "color": gaussians(128, descriptor=ColorStats(2, (1, 3)), max_size=128, min_size=64),
     }
     return EncoderUnion(list(parts.items()), weigh_regions=True)
@@ -69,9 +71,11 @@ def _resize(parts: list[CodebookEncoder], max_size: object) -> None:
 
 
 def _with_options(union: EncoderUnion, options: dict[str, object]) -> ImageEncoder:
-    """Give each option to the parts that it suits. The last part is colour, and the rest shape."""
+    """Give each option to the parts that it suits."""
     own = {name: options.pop(name) for name in options.keys() & union.get_params().keys()}
-    *shapes, color = parts = [part for _, part in union.encoders]
+    parts = [part for _, part in union.encoders]
+    colors = [pair for pair in union.encoders if isinstance(pair[1].descriptor, ColorStats)]
+    shapes = parts[: -len(colors)]
     if "max_size" in options:
         _resize(parts, options.pop("max_size"))
     descriptor = options.pop("descriptor", "sift")
@@ -81,7 +85,7 @@ def _with_options(union: EncoderUnion, options: dict[str, object]) -> ImageEncod
             part.set_params(descriptor__color=True, n_components="auto")
     elif descriptor != "sift" or has_words:  # one part takes the place of those for each scale
         shapes = [shapes[0].set_params(descriptor=descriptor, symmetry="none", n_components="auto")]
-        union.encoders = [("shape", shapes[0]), union.encoders[-1]]
+        union.encoders = [("shape", shapes[0]), *colors]
 
     is_color = descriptor == "color" or isinstance(descriptor, ColorStats)
     if is_color or descriptor == "precomputed" or has_words:
@@ -90,7 +94,8 @@ def _with_options(union: EncoderUnion, options: dict[str, object]) -> ImageEncod
     for part in shapes:
         part.set_params(**options)
     options.pop("n_components", None)  # colour has few values as it is
-    color.set_params(**options)
+    for _, part in colors:
+        part.set_params(**options)
     return union.set_params(**own)
 
 
