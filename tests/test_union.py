@@ -101,6 +101,9 @@ def test_each_image_is_decoded_once(room, paths, monkeypatch):
     assert_array_equal(encoder.fit_transform(paths), expected)
     assert (len(opened) == len(paths)) == (room > 100_000)
     opened.clear()
+    encoder.fit(paths)
+    assert (len(opened) == len(paths)) == (room > 100_000)
+    opened.clear()
     encoder.transform(paths)
     assert len(opened) == len(paths)
 

@@ -81,7 +81,7 @@ class Picture:
         return int(hashlib.sha256(self._content(self.path)).hexdigest()[:12], 16), decoded
 
 
-class SharedImages:
+class SharedImages(Sequence[Source]):
     """Images for several readers. Each is decoded for all at once, and kept while there is room."""
 
     def __init__(self, images: Sequence[Source], views: Sequence[View]) -> None:
@@ -93,8 +93,15 @@ class SharedImages:
     def __len__(self) -> int:
         return len(self._images)
 
-    def __getitem__(self, index: int) -> Source:
+    def __getitem__(self, index: int) -> Source:  # type: ignore[override]
         return self._images[index]
+
+    def take(self, rows: Sequence[int]) -> "SharedImages":
+        """Return some of the images, with the pixels that are kept of them."""
+        taken = SharedImages([self[row] for row in rows], self._views)
+        taken._kept = {i: self._kept[row] for i, row in enumerate(rows) if row in self._kept}
+        taken._room = 0
+        return taken
 
     def prepare(self, picture: Picture) -> None:
         picture.expect(self._views)
@@ -103,13 +110,6 @@ class SharedImages:
         elif self._room > 0:
             self._room -= sum(picture.pixels(view).nbytes for view in set(self._views))
             self._kept[picture.index] = picture.decoded
-
-
-def shared(images: Sequence[Source], views: Sequence[View]) -> Sequence[Source]:
-    """Return `images` as `SharedImages`, unless an outer union has done so."""
-    if isinstance(images, SharedImages):
-        return images
-    return cast(Sequence[Source], SharedImages(images, views))
 
 
 def among(marks: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from hsm_rs._checks import check_choice, real_array
 from hsm_rs._encoding.balance import balance, sample_rows
 from hsm_rs._encoding.image_encoder import Encode, Encoded, ImageEncoder
 from hsm_rs._encoding.layout import Layout, LayoutSpec
-from hsm_rs._encoding.pictures import Images, Picture, Source, check_images, shared
+from hsm_rs._encoding.pictures import Images, Picture, SharedImages, Source, check_images
 from hsm_rs._features import Features
 from hsm_rs._kernel.names import EXPONENTS
 from hsm_rs._region_features import RegionArray, RegionFeatures
@@ -122,10 +122,12 @@ class EncoderUnion(ImageEncoder):
         if weights.shape != (len(names),) or weights.min() < 0 or not weights.any():
             raise ValueError(f"weights must be {len(names)} numbers of at least 0, not all zero.")
 
-    def _shared(self, images: Sequence[Source]) -> Sequence[Source]:
+    def _shared(self, images: Sequence[Source]) -> SharedImages:
         self._check_arguments()
+        if isinstance(images, SharedImages):  # by an outer union
+            return images
         parts = (clone(part) for _, part in self.encoders)  # an earlier fit may read otherwise
-        return shared(images, [view for part in parts for view in part._views()])
+        return SharedImages(images, [view for part in parts for view in part._views()])
 
     def _learn(self, images: Sequence[Source]) -> np.ndarray:
         common = {"n_jobs": self.n_jobs, "verbose": self.verbose}
@@ -160,9 +162,8 @@ class EncoderUnion(ImageEncoder):
         )
 
     def _factors(self) -> np.ndarray:
-        """Return what multiplies each of an image's (N, d) values."""
-        widths = [span.stop - span.start for span in self._spans()]
-        return np.outer(self.region_scales_, np.repeat(self.scales_, widths)).astype(np.float32)
+        """Return what multiplies the values of each region and part, as (N, parts)."""
+        return np.outer(self.region_scales_, self.scales_).astype(np.float32)
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
         """Fit each part, then their scales. The labels y, if any, give the weights."""
@@ -170,8 +171,8 @@ class EncoderUnion(ImageEncoder):
         targets = None if y is None else check_targets(y, len(images))
         rows = sample_rows(len(images), targets)
         with self._all_or_nothing():
-            super().fit(self._shared(images))
-            features, marks = self.encode([images[row] for row in rows.tolist()])
+            kept = self._shared(images)
+            features, marks = super().fit(kept).encode(kept.take(rows.tolist()))
             self._balance(features, targets and targets[rows])
             self.training_ = Training(len(images), np.union1d(self._seen_by_parts(), marks))
         return self
@@ -185,11 +186,12 @@ class EncoderUnion(ImageEncoder):
         self._balance(
             features if len(rows) == len(images) else features[rows], targets and targets[rows]
         )
+        factors = self._factors().repeat([part.region_shape_[1] for part in self._parts()], axis=1)
         if isinstance(features, RegionFeatures):
-            features.matrix.data *= self._factors().ravel()[features.matrix.indices]
+            features.matrix.data *= factors.ravel()[features.matrix.indices]
             features.matrix.eliminate_zeros()
         else:
-            features *= self._factors()
+            features *= factors
         return Encoded(features, marks)
 
     def _views(self) -> list[View]:
@@ -202,17 +204,11 @@ class EncoderUnion(ImageEncoder):
 
     def _compile(self) -> Encode:
         views = self._views()
+        parts = zip(self._parts(), self._spans(), self._factors().T[:, :, None], strict=True)
         steps = [
-            (
-                part._compile(),
-                part.region_shape_,
-                span,
-                np.float32(scale * self.region_scales_[:, None]),
-            )
-            for (_, part), span, scale in zip(
-                self.encoders_, self._spans(), self.scales_, strict=True
-            )
-            if scale
+            (part._compile(), part.region_shape_, span, scale)
+            for part, span, scale in parts
+            if scale.any()
         ]
 
         def encode(picture: Picture, out: np.ndarray) -> None:
