@@ -12,13 +12,18 @@ export PATH := $(BIN):$(PATH)
 	$(BIN)/python -m pip install --quiet -r requirements.lock
 	touch $@
 
+# Gigabytes, so only the tests install it.
+.venv/.deep: requirements-deep.lock | .venv/.locked
+	$(BIN)/python -m pip install --quiet --no-compile -r requirements-deep.lock
+	touch $@
+
 build: .venv/.locked
 	$(BIN)/maturin develop --release --locked --quiet
 
 demo: build
 	$(BIN)/hsm demo
 
-test: build
+test: build .venv/.deep
 	cargo test --locked --quiet
 	$(BIN)/pytest -q
 
@@ -46,6 +51,7 @@ compare: build
 	$(BIN)/python -m pip install --quiet -r benches/peers/requirements.txt
 	$(BIN)/python benches/peers/compare.py "$(DATA)" --write docs/performance.md
 
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
-		--no-header --no-annotate pyproject.toml -o requirements.lock
+	$(COMPILE) --extra plot --extra dask --group dev pyproject.toml -o requirements.lock
+	$(COMPILE) --extra deep --constraint requirements.lock pyproject.toml -o requirements-deep.lock

@@ -13,6 +13,11 @@ from sklearn.multiclass import OneVsRestClassifier
 SIZE, BATCH = 224, 16
 
 
+def regression(y):
+    model = LogisticRegression(max_iter=1000)
+    return model if y.ndim == 1 else OneVsRestClassifier(model)
+
+
 class Probe:
     """`channels_last` is PyTorch's faster layout for convolutions, which a user must ask for."""
 
@@ -38,9 +43,7 @@ class Probe:
         return np.vstack(parts)
 
     def fit(self, paths, y):
-        regression = LogisticRegression(max_iter=1000)
-        self.classifier = regression if y.ndim == 1 else OneVsRestClassifier(regression)
-        self.classifier.fit(self.features(paths), y)
+        self.classifier = regression(y).fit(self.features(paths), y)
         return self
 
     def predict(self, paths):

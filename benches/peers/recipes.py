@@ -1,6 +1,6 @@
 """Accuracy and time of the recipes beside the probes, from image files to predictions.
 
-Needs torch, timm and matplotlib, and downloads two networks.
+Needs the extras deep and plot, and downloads two networks.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import hsm_rs
 from hsm_rs._evaluation.splits import Protocol
 from hsm_rs.io.datasets import read_dataset
 
-RECIPES = ["fast", "best", "bow"]
+RECIPES = ["fast", "best", "deep"]
 PROBES = {
     "ResNet-18": {"name": "resnet18.a1_in1k"},
     "ResNet-18, channels last": {"name": "resnet18.a1_in1k", "channels_last": True},
@@ -27,9 +27,12 @@ PROBES = {
 
 
 def maker(name):
-    """Return a function that gives an unfitted model. A network is loaded here, once."""
+    """Return a function that gives an unfitted model. A probe's network is loaded here, once."""
     if name in RECIPES:
-        return partial(hsm_rs.make_recipe, name, random_state=0)
+        recipe = partial(hsm_rs.make_recipe, name, random_state=0)
+        pictures = np.random.default_rng(0).random((4, 128, 128, 3))
+        recipe().fit(pictures, [0, 1, 0, 1])  # imports and downloads are timed on neither side
+        return recipe
     from probe import Probe
 
     probe = Probe(**PROBES[name])
@@ -59,7 +62,7 @@ def draw(results, path):
     for axes, (title, methods) in zip(panels, results.items(), strict=True):
         for name, (accuracy, time) in methods.items():
             axes.plot(time, accuracy, "oC0" if name in RECIPES else "sC1")
-            offset = (0, -13) if "channels" in name else (0, 6)
+            offset = (0, -13) if name in ("DINOv2-small", "ResNet-18, channels last") else (0, 6)
             axes.annotate(name, (time, accuracy), offset, textcoords="offset points", ha="center")
         axes.set(title=title, xscale="log", xlabel="Time for an image (ms)", ylabel="Accuracy (%)")
         axes.xaxis.set_major_formatter("{x:g}")

@@ -11,6 +11,7 @@ from ._encoding.encoders import SparseCoding as SparseCoding
 from ._encoding.image_encoder import ImageEncoder as ImageEncoder
 from ._encoding.layout import Layout as Layout
 from ._encoding.layout import pool_regions as pool_regions
+from ._encoding.network_encoder import NetworkEncoder as NetworkEncoder
 from ._encoding.union import EncoderUnion as EncoderUnion
 from ._index import HSMIndex as HSMIndex
 from ._kernel.affinity import affinity_matrix as affinity_matrix

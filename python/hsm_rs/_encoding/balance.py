@@ -12,8 +12,9 @@ from hsm_rs._kernel.exact import gram
 from hsm_rs._kernel.mixing import centred, learn_weights
 from hsm_rs._targets import Targets
 
-#: The parts are measured on about this many images at most.
-_SAMPLE = 600
+#: The parts are measured on about this many images at most. Without labels only their variances
+#: are needed, for which fewer do.
+_SAMPLE, _UNLABELLED_SAMPLE = 600, 128
 #: Weights are learned from this many images or more, and this many of the average class.
 _LEAST_IMAGES, _LEAST_IN_A_CLASS = 40, 4
 #: The smaller regions keep this share of their weight at least, so that HSM can still use them.
@@ -34,10 +35,10 @@ def sample_rows(count: int, targets: Targets | None) -> np.ndarray:
     if targets is not None and targets.label_sets is None:
         kept = np.random.default_rng(0).permutation(targets.n_groups)[: _SAMPLE // 10]
         rows = rows[np.isin(targets.groups[rows], kept)]
-    return np.sort(rows[:_SAMPLE])
+    return np.sort(rows[: _UNLABELLED_SAMPLE if targets is None else _SAMPLE])
 
 
-def _labels(targets: Targets | None) -> np.ndarray | None:
+def enough_labels(targets: Targets | None) -> np.ndarray | None:
     """Return (n, C) 0/1 labels, if there are enough to learn weights from."""
     if targets is None:
         return None
@@ -46,13 +47,13 @@ def _labels(targets: Targets | None) -> np.ndarray | None:
     return labels if len(labels) >= _LEAST_IMAGES and in_a_class >= _LEAST_IN_A_CLASS else None
 
 
-def _variance(K: np.ndarray) -> float:
+def kernel_variance(K: np.ndarray) -> float:
     return float(K.diagonal().mean() - K.mean())
 
 
 def _detail(largest: np.ndarray, smaller: np.ndarray, labels: np.ndarray) -> float:
     """Return the factor, up to 1, by which the kernel `smaller` does best beside `largest`."""
-    variances = np.array([_variance(largest), _variance(smaller)])
+    variances = np.array([kernel_variance(largest), kernel_variance(smaller)])
     if variances.min() <= 0:
         return 1.0
     units = [centred(largest) / variances[0], centred(smaller) / variances[1]]
@@ -72,7 +73,7 @@ def balance(
     weigh_regions: bool,
 ) -> Balance:
     """Measure the unscaled features `x`, whose parts lie at `spans`. None learns the `weights`."""
-    labels = _labels(targets)
+    labels = enough_labels(targets)
     is_smaller = (areas < 0.999 * areas.max()) & (weigh_regions and labels is not None)
     levels = [~is_smaller, is_smaller] if is_smaller.any() else [~is_smaller]
     # Small regions are mostly noise, and the classifier will weigh them less too.
@@ -82,7 +83,7 @@ def balance(
         [[gram(run, p, R, part, None, np.float32) for R in matrices] for part in parts], np.float64
     )
     grams = by_level.sum(axis=1)
-    variances = np.array([_variance(K) for K in grams])
+    variances = np.array([kernel_variance(K) for K in grams])
     varies = variances > 1e-5 * np.array([K.diagonal().mean() for K in grams])
     if not varies.any():  # one image, or copies of it
         varies, variances, labels = ~varies, np.ones(len(spans)), None

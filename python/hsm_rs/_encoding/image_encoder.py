@@ -107,7 +107,7 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         return tags
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
-        """Learn from the images X. Only a union uses the labels y."""
+        """Learn from the images X. Only unions and networks use the labels y."""
         images = check_images(X)
         with self._all_or_nothing():
             marks = self._learn(images)

@@ -4,3 +4,4 @@ HOG_CELLS = {"hog8": 8, "hog6": 6, "hog4": 4}
 DESCRIPTORS = ("sift", "color-sift", "color", *HOG_CELLS)
 ASSIGNMENTS = ("soft", "hard")
 SYMMETRIES = ("none", "mirror", "any")
+PRECISIONS = ("float32", "bfloat16", "auto")

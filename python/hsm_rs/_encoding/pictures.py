@@ -88,7 +88,7 @@ class SharedImages(Sequence[Source]):
         self._images = images
         self._views = views
         self._kept: dict[int, dict[View, np.ndarray]] = {}
-        self._room = _KEPT_BYTES
+        self._room = _KEPT_BYTES if views else 0
 
     def __len__(self) -> int:
         return len(self._images)

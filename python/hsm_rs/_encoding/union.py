@@ -8,24 +8,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from hsm_rs._checks import check_choice, real_array
-from hsm_rs._encoding.balance import balance, sample_rows
-from hsm_rs._encoding.image_encoder import Encode, Encoded, ImageEncoder
+from hsm_rs._checks import check_choice
+from hsm_rs._encoding.balance import balance
+from hsm_rs._encoding.image_encoder import Encode, ImageEncoder
+from hsm_rs._encoding.joined import JoinedEncoder, check_weights
 from hsm_rs._encoding.layout import Layout, LayoutSpec
-from hsm_rs._encoding.pictures import Images, Picture, SharedImages, Source, check_images
+from hsm_rs._encoding.pictures import Picture, Source
 from hsm_rs._features import Features
 from hsm_rs._kernel.names import EXPONENTS
 from hsm_rs._region_features import RegionArray, RegionFeatures
 from hsm_rs._runtime import job
-from hsm_rs._schema import Training
-from hsm_rs._targets import Targets, check_targets
+from hsm_rs._targets import Targets
 from hsm_rs.io.images import View
 
 Parts = Sequence[tuple[str, ImageEncoder]]
 
 
 @dataclass(eq=False, repr=False)
-class EncoderUnion(ImageEncoder):
+class EncoderUnion(JoinedEncoder):
     """Several encoders on one layout, joined along d. Each image is decoded once for all of them.
 
     Each part is scaled so that the variance of its kernel, with regions weighed by their area, is
@@ -99,10 +99,8 @@ class EncoderUnion(ImageEncoder):
         """Return the fitted parts, or before a fit the given ones."""
         return [part for _, part in getattr(self, "encoders_", self.encoders)]
 
-    def _spans(self) -> list[slice]:
-        """Return where each part lies along d."""
-        ends = np.cumsum([0, *(part.region_shape_[1] for _, part in self.encoders_)]).tolist()
-        return list(map(slice, ends, ends[1:]))
+    def _widths(self) -> list[int]:
+        return [part.region_shape_[1] for _, part in self.encoders_]
 
     def _check_arguments(self) -> None:
         names = [pair[0] for pair in self.encoders if isinstance(pair, tuple | list)]
@@ -116,18 +114,12 @@ class EncoderUnion(ImageEncoder):
             if not np.array_equal(Layout(part.layout).boxes, boxes):
                 raise ValueError(f"{name!r} has another layout than {names[0]!r}. Give them one.")
         check_choice("kernel", self.kernel, ["auto", *EXPONENTS])
-        weights = real_array(
-            "weights", np.ones(len(names)) if self.weights is None else self.weights
-        )
-        if weights.shape != (len(names),) or weights.min() < 0 or not weights.any():
-            raise ValueError(f"weights must be {len(names)} numbers of at least 0, not all zero.")
+        check_weights(self.weights, len(names))
 
-    def _shared(self, images: Sequence[Source]) -> SharedImages:
+    def _kept_views(self) -> list[View]:
         self._check_arguments()
-        if isinstance(images, SharedImages):  # by an outer union
-            return images
         parts = (clone(part) for _, part in self.encoders)  # an earlier fit may read otherwise
-        return SharedImages(images, [view for part in parts for view in part._views()])
+        return [view for part in parts for view in part._views()]
 
     def _learn(self, images: Sequence[Source]) -> np.ndarray:
         common = {"n_jobs": self.n_jobs, "verbose": self.verbose}
@@ -138,13 +130,9 @@ class EncoderUnion(ImageEncoder):
         self.region_shape_ = (len(self.layout_), self._spans()[-1].stop)
         self.scales_ = np.ones(len(self.encoders))
         self.region_scales_ = np.ones(len(self.layout_))
-        return self._seen_by_parts()
-
-    def _seen_by_parts(self) -> np.ndarray:
         return np.concatenate([part.training_.seen for _, part in self.encoders_])
 
     def _balance(self, features: RegionArray, targets: Targets | None) -> None:
-        """Set the weights and the scales, from the unscaled features of a sample."""
         x = Features.trusted(features)
         signed = x.values.min(initial=0) < 0
         p = EXPONENTS[self.kernel if self.kernel != "auto" else "linear" if signed else "chi2"]
@@ -157,7 +145,7 @@ class EncoderUnion(ImageEncoder):
             targets,
             spans=self._spans(),
             areas=self.layout_.areas,
-            weights=None if self.weights is None else real_array("weights", self.weights),
+            weights=check_weights(self.weights, len(self.encoders_)),
             weigh_regions=bool(self.weigh_regions),
         )
 
@@ -165,34 +153,13 @@ class EncoderUnion(ImageEncoder):
         """Return what multiplies the values of each region and part, as (N, parts)."""
         return np.outer(self.region_scales_, self.scales_).astype(np.float32)
 
-    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
-        """Fit each part, then their scales. The labels y, if any, give the weights."""
-        images = check_images(X)
-        targets = None if y is None else check_targets(y, len(images))
-        rows = sample_rows(len(images), targets)
-        with self._all_or_nothing():
-            kept = self._shared(images)
-            features, marks = super().fit(kept).encode(kept.take(rows.tolist()))
-            self._balance(features, targets and targets[rows])
-            self.training_ = Training(len(images), np.union1d(self._seen_by_parts(), marks))
-        return self
-
-    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
-        """Encode each image once, and scale the result afterwards."""
-        targets = None if y is None else check_targets(y, len(images))
-        rows = sample_rows(len(images), targets)
-        images = self._shared(images)
-        features, marks = super().fit(images).encode(images)
-        self._balance(
-            features if len(rows) == len(images) else features[rows], targets and targets[rows]
-        )
-        factors = self._factors().repeat([part.region_shape_[1] for part in self._parts()], axis=1)
+    def _rescale(self, features: RegionArray) -> None:
+        factors = self._factors().repeat(self._widths(), axis=1)
         if isinstance(features, RegionFeatures):
             features.matrix.data *= factors.ravel()[features.matrix.indices]
             features.matrix.eliminate_zeros()
         else:
             features *= factors
-        return Encoded(features, marks)
 
     def _views(self) -> list[View]:
         return [view for part in self._parts() for view in part._views()]

@@ -54,6 +54,8 @@ class Writer:
                 return value
             case float():
                 return value if math.isfinite(value) else {"float": repr(value)}
+            case Path():
+                return {"path": str(value)}
             case list([Path(), *_]):
                 names = np.array([str(path) for path in value])
                 return {"paths": [self.write(names), list(anchor_of(value, self.file))]}
@@ -138,6 +140,8 @@ class Reader:
         match tag, self.read(content):
             case "float", str(text):
                 return float(text)
+            case "path", str(text):
+                return Path(text)
             case "tuple", list(items):
                 return tuple(items)
             case "dict", list(items):

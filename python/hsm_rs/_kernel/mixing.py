@@ -22,10 +22,10 @@ def centred(K: np.ndarray) -> np.ndarray:
     return K - K.mean(axis=1, keepdims=True)
 
 
-def _left_out_error(K: np.ndarray, labels: np.ndarray) -> float:
+def left_out_error(K: np.ndarray, labels: np.ndarray, ridge: float) -> float:
     """Return the squared error of the left-out predictions, at the scale that suits them best."""
     system = K + 1  # the constant is the intercept
-    system.flat[:: len(K) + 1] += _RIDGE
+    system.flat[:: len(K) + 1] += ridge
     root = linalg.lapack.dtrtri(linalg.cholesky(system.T, overwrite_a=True), overwrite_c=True)[0]
     predicted = labels - root @ (root.T @ labels) / np.einsum("ij,ij->i", root, root)[:, None]
     truth, predicted = (side - labels.mean(axis=0) for side in (labels, predicted))
@@ -33,7 +33,9 @@ def _left_out_error(K: np.ndarray, labels: np.ndarray) -> float:
     return -float(np.vdot(truth, predicted) / (np.linalg.norm(predicted) or 1))
 
 
-def learn_weights(kernels: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
+def learn_weights(
+    kernels: Sequence[np.ndarray], labels: np.ndarray, ridge: float = _RIDGE
+) -> np.ndarray:
     """Return weights of sum 1 for centred Gram matrices of unit variance, and (n, C) 0/1 labels."""
     stack = np.array(kernels)
     errors: dict[tuple[float, ...], float] = {}
@@ -41,7 +43,7 @@ def learn_weights(kernels: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarr
     def error(weights: np.ndarray) -> float:
         key = tuple(np.round(weights / weights.sum(), 9))
         if key not in errors:
-            errors[key] = _left_out_error(np.tensordot(key, stack, 1), labels)
+            errors[key] = left_out_error(np.tensordot(key, stack, 1), labels, ridge)
         return errors[key]
 
     weights = np.ones(len(kernels))

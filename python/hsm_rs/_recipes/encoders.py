@@ -10,6 +10,7 @@ from hsm_rs._encoding.codebook_encoder import CodebookEncoder
 from hsm_rs._encoding.descriptors import ColorStats, DenseSIFT
 from hsm_rs._encoding.encoders import VLAD, BagOfWords, FisherVector, SparseCoding
 from hsm_rs._encoding.image_encoder import ImageEncoder
+from hsm_rs._encoding.network_encoder import NetworkEncoder
 from hsm_rs._encoding.union import EncoderUnion
 from hsm_rs._errors import InputError, Option
 
@@ -51,11 +52,14 @@ def _best() -> EncoderUnion:
 _ENCODERS: dict[str, ImageEncoder] = {
     "fast": _fast(),
     "best": _best(),
+    "deep": NetworkEncoder(relate=True, precision="auto"),
     "bow": BagOfWords(sparse_output=True),
     "sparse-ssh": SparseCoding(max_size=300, norm=None),
     "fisher": FisherVector(),
     "vlad": VLAD(normalize_words=True),
 }
+#: What `NetworkEncoder` calls these options of a recipe.
+_NETWORK_NAMES = {"network": "model", "max_size": "size"}
 
 
 def _resize(parts: list[CodebookEncoder], max_size: object) -> None:
@@ -103,6 +107,8 @@ def recipe_encoder(name: str, options: Mapping[str, object]) -> ImageEncoder:
     """Return the unfitted encoder of the recipe `name`, with `options` as its arguments."""
     encoder = clone(_ENCODERS[name])
     known = encoder.get_params()
+    if isinstance(encoder, NetworkEncoder):
+        options = {_NETWORK_NAMES.get(key, key): value for key, value in options.items()}
     if isinstance(encoder, EncoderUnion):
         known |= encoder.encoders[0][1].get_params(deep=False)
     if unknown := options.keys() - known.keys():

@@ -2,10 +2,11 @@
 
 from typing import TypeVar
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._checks import Seed, check_choice, check_count
+from hsm_rs._encoding.joined import JoinedEncoder
 from hsm_rs._encoding.layout import Layout
 from hsm_rs._encoding.names import SYMMETRIES
 from hsm_rs._encoding.union import EncoderUnion
@@ -17,14 +18,16 @@ from hsm_rs._svm.classifier import HSMClassifier
 
 Model = TypeVar("Model", bound=BaseEstimator)
 
-#: The kernel that suits each recipe's features, and how it finds R. The papers' recipes use Eq. 7.
+#: The classifier that suits each recipe's features. The papers' recipes use Eq. 7.
 _CLASSIFIERS = {
-    "fast": ("chi2", "weighted"),
-    "best": ("linear", "weighted"),
-    "bow": ("chi2", "shared"),
-    "sparse-ssh": ("linear", "shared"),
-    "fisher": ("linear", "shared"),
-    "vlad": ("linear", "shared"),
+    "fast": HSMClassifier("chi2", relationship="weighted"),
+    "best": HSMClassifier("linear", relationship="weighted"),
+    # Its features hold each layer's R, have a variance of 1, and need a wider margin than most.
+    "deep": HSMClassifier("linear", relationship="identity", C=1.0),
+    "bow": HSMClassifier("chi2"),
+    "sparse-ssh": HSMClassifier("linear"),
+    "fisher": HSMClassifier("linear"),
+    "vlad": HSMClassifier("linear"),
 }
 
 
@@ -73,9 +76,10 @@ def make_recipe(
 
     Parameters
     ----------
-    name : {"fast", "best", "bow", "sparse-ssh", "fisher", "vlad"}, default="fast"
-        "fast" and "best" see shape and colour, as histograms and as Fisher vectors. The others are
-        the papers' methods, in grey.
+    name : {"fast", "best", "deep", "bow", "sparse-ssh", "fisher", "vlad"}, default="fast"
+        "fast" and "best" see shape and colour, as histograms and as Fisher vectors. "deep" is a
+        pretrained network's regions, and needs the extra `deep`. The others are the papers'
+        methods, in grey.
     symmetry : {"none", "mirror", "any"}, optional
         Which images count as the same: none, mirror images, or all flips and quarter turns, for
         pictures taken from above. By default "fast" and "best" tell left from right in coarse
@@ -90,7 +94,8 @@ def make_recipe(
     **encoder_options
         Arguments of the encoder, such as `n_words`, `layout` or `descriptor`. "fast" and "best" are
         unions, whose parts all take them; ``color__n_words`` reaches one part. There `descriptor`
-        replaces the parts for shape, and `max_size` scales that of colour in proportion.
+        replaces the parts for shape, and `max_size` scales that of colour in proportion. For
+        "deep", `network` is the encoder's `model`, and `max_size` its `size`.
 
     Examples
     --------
@@ -104,7 +109,7 @@ def make_recipe(
         encoder_options["symmetry"] = symmetry
     encoder = recipe_encoder(name, encoder_options)
     similarity = SelfSimilarity() if hsf else None
-    if similarity and isinstance(encoder, EncoderUnion):  # its regions are not of unit length
+    if similarity and isinstance(encoder, JoinedEncoder):  # its regions are not of unit length
         similarity.set_params(normalize=True, weight=0.3)
     if name == "sparse-ssh":
         if hsf:
@@ -122,11 +127,10 @@ def make_recipe(
             Option("pooling"), " and ", Option("ssh_grid"), ' need the recipe "sparse-ssh".'
         )
 
-    kernel, relationship = ("linear", "shared") if hsf else _CLASSIFIERS[name]
     steps = {
         "encoder": encoder,
         "self_similarity": similarity,
-        "classifier": HSMClassifier(kernel, relationship=relationship),
+        "classifier": HSMClassifier("linear") if hsf else clone(_CLASSIFIERS[name]),
     }
     pipeline = Pipeline([(label, step) for label, step in steps.items() if step is not None])
     suit_kernel(pipeline)

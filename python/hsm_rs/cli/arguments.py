@@ -132,6 +132,8 @@ def classifying(args: Namespace, data: Dataset) -> Pipeline:
     # Features may have been encoded by an index, or by a bare encoder.
     classifier = pipeline[-1]
     kernel = getattr(pipeline[-1], "kernel", "chi2")
+    if args.relationship is not None and data.X is None:
+        configure(pipeline, relate=False)  # a network's layers would each have their own R too
     if args.cv is not None:
         refuse(args, ["gamma", "C"], "--cv chooses these")
         if args.relationship not in ("shared", "weighted"):

@@ -26,14 +26,19 @@ def show(result: Evaluation, as_json: bool) -> None:
     )
 
 
+def _for(name: str | None, args: Namespace) -> Namespace:
+    """Return the flags of one recipe. Beside deep, the others are not given its network."""
+    own = vars(args) | {"name": name}
+    if name != "deep" and "deep" in (args.name or ()):
+        own["network"] = None
+    return Namespace(**own)
+
+
 def run(args: Namespace) -> None:
     if args.train_per_class:
         arguments.refuse(args, ["train_fraction"], "--train-per-class gives the size")
     data = arguments.read_data(args, args.data, need_labels=True)
-    recipes = {
-        name: arguments.classifying(Namespace(**vars(args) | {"name": name}), data)
-        for name in args.name or [None]
-    }
+    recipes = {name: arguments.classifying(_for(name, args), data) for name in args.name or [None]}
     encoders, tails = zip(*map(split_encoder, recipes.values()), strict=True)
     data = arguments.usable(args, data, *encoders)
     protocol = Protocol(seed=args.seed, **flags.given(args, flags.PROTOCOL))  # type: ignore[arg-type]
@@ -42,6 +47,8 @@ def run(args: Namespace) -> None:
     if data.y.ndim == 1:
         arguments.ignore(args, ["eleven_point"], "it is for images with several labels")
     encoder, methods = encoders[0], with_baseline(tails[0])
+    if getattr(encoder, "relate", False):  # R is in the features, so they have no plain baseline
+        methods = {"HSM": tails[0]}
     if len(recipes) > 1:
         encoder, methods = None, recipes
     result = evaluate(

@@ -46,6 +46,9 @@ Flags = dict[str, Flag]
 
 ENCODER: Flags = {
     "name": Flag("--recipe", "the encoder, with a kernel that suits it; default: fast", RECIPES),
+    "network": Flag(
+        "--network", "deep: a name of timm's, or a folder; default: DINOv2-small", "NAME"
+    ),
     "n_words": Flag("--words", "size of each codebook; default: the recipe's", "K", count),
     "layout": Flag(
         "--layout", "hsm31, or grids such as 1x1+2x2+3x1; default: the recipe's", "GRIDS"
@@ -59,7 +62,9 @@ ENCODER: Flags = {
     "ssh_grid": Flag("--ssh-grid", "sparse-ssh: side of SSH's grid; default: 8", "D", count),
     "hsf": Flag("--hsf", "append products between regions, in place of HSM"),
     "coordinates": Flag("--coordinates", "append each patch's (x, y) times W", "W", float),
-    "max_size": Flag("--max-size", "scale a longer side down to this", "PIXELS", count),
+    "max_size": Flag(
+        "--max-size", "scale a longer side down to this; deep: both sides to it", "PIXELS", count
+    ),
 }
 COMPARED_ENCODERS: Flags = ENCODER | {
     "name": Flag("--recipe", "one, or several to compare; default: fast", RECIPES, repeats=True)

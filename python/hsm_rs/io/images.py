@@ -29,6 +29,8 @@ ImageLike = str | os.PathLike[str] | Image.Image | ArrayLike
 
 #: Beyond this an enlarged picture is only blur, and a placeholder of one pixel would pass for one.
 _LARGEST_ZOOM = 8
+#: For the same reason, no shorter side is stretched to a square.
+_SHORTEST_SIDE = 8
 # EXIF orientation -> (transpose, then the step along rows and along columns).
 _UPRIGHT = {
     2: (False, 1, -1),
@@ -48,6 +50,8 @@ class View(NamedTuple):
     max_size: int | None
     #: The shorter side is brought up to this, within half the area of a square of `max_size`.
     min_size: int | None = None
+    #: Stretch it to a square of `max_size` instead.
+    square: bool = False
 
 
 def read_image(
@@ -116,7 +120,7 @@ def open_views(content: bytes, name: str, views: Sequence[View]) -> Callable[[Vi
     with _errors_naming(name):
         image = open_content(content)
         sizes = {view: _target_size(image.size, view) for view in views}
-        largest = max(sizes.values())
+        largest = (max(w for w, _ in sizes.values()), max(h for _, h in sizes.values()))
         if isinstance(image, Image.Image) and 2 * max(largest) <= max(image.size):
             _draft(image, any(view.color for view in views), largest)
 
@@ -254,6 +258,13 @@ def _check_views(views: Sequence[View]) -> None:
 def _target_size(size: Size, view: View) -> Size:
     check_size(size)
     width, height = size
+    if view.square and view.max_size:
+        if min(size) < _SHORTEST_SIDE:
+            raise ImageError(
+                f"The image is {width} x {height} pixels, and needs {_SHORTEST_SIDE} each way. "
+                "Replace it or leave it out."
+            )
+        return view.max_size, view.max_size
     limit = view.max_size or math.inf
     scale = min(limit / max(size), 1)
     if view.min_size:

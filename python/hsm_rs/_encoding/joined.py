@@ -1,0 +1,80 @@
+"""Encoders whose features are several parts side by side along d, balanced on a sample."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hsm_rs._checks import real_array
+from hsm_rs._encoding.balance import sample_rows
+from hsm_rs._encoding.image_encoder import Encoded, ImageEncoder
+from hsm_rs._encoding.pictures import Images, SharedImages, Source, check_images
+from hsm_rs._region_features import RegionArray
+from hsm_rs._schema import Training
+from hsm_rs._targets import Targets, check_targets
+from hsm_rs.io.images import View
+
+
+def check_weights(weights: ArrayLike | None, count: int) -> np.ndarray | None:
+    """Validate the shares that a user gives to `count` parts."""
+    if weights is None:
+        return None
+    shares = real_array("weights", weights)
+    if shares.shape != (count,) or shares.min() < 0 or not shares.any():
+        raise ValueError(f"weights must be {count} numbers of at least 0, not all zero.")
+    return shares
+
+
+class JoinedEncoder(ImageEncoder):
+    """After `_learn`, it encodes without scales. `_balance` then sets them."""
+
+    def _widths(self) -> list[int]:
+        """Return each part's share of d."""
+        raise NotImplementedError
+
+    def _balance(self, features: RegionArray, targets: Targets | None) -> None:
+        """Set the scales, from the unscaled features of a sample."""
+        raise NotImplementedError
+
+    def _rescale(self, features: RegionArray) -> None:
+        """Apply the scales, in place, to features that were made without them."""
+        raise NotImplementedError
+
+    def _kept_views(self) -> list[View]:
+        """Return the views that are worth keeping, because a fit reads them several times."""
+        return []
+
+    def _shared(self, images: Sequence[Source]) -> SharedImages:
+        views = self._kept_views()
+        # An outer union may have shared them already.
+        return images if isinstance(images, SharedImages) else SharedImages(images, views)
+
+    def _spans(self) -> list[slice]:
+        """Return where each part lies along d."""
+        ends = np.cumsum([0, *self._widths()]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
+        """Fit the parts, then their scales. The labels y, if any, give the weights."""
+        images = self._shared(check_images(X))
+        targets = None if y is None else check_targets(y, len(images))
+        rows = sample_rows(len(images), targets)
+        with self._all_or_nothing():
+            seen = self._learn(images)
+            features, marks = self.encode(images.take(rows.tolist()))
+            self._balance(features, targets and targets[rows])
+            self.training_ = Training(len(images), np.union1d(seen, marks))
+        return self
+
+    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
+        """Encode each image once, and scale the result afterwards."""
+        images = self._shared(images)
+        targets = None if y is None else check_targets(y, len(images))
+        rows = sample_rows(len(images), targets)
+        self._learn(images)
+        features, marks = self.encode(images)
+        sample = features if len(rows) == len(images) else features[rows]
+        self._balance(sample, targets and targets[rows])
+        self._rescale(features)
+        return Encoded(features, marks)
