@@ -1,7 +1,7 @@
 //! Running the core from Python, so that Ctrl-C and progress bars work.
 
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -9,6 +9,20 @@ use pyo3::prelude::*;
 use crate::Context;
 
 const POLL: Duration = Duration::from_millis(50);
+/// Going to sleep and being woken takes longer than the work on a small input.
+const STAY_AWAKE: Duration = Duration::from_micros(100);
+
+/// Waits for a result until it is time to poll.
+fn wait<R>(receiver: &Receiver<R>) -> Result<R, RecvTimeoutError> {
+    let start = Instant::now();
+    while start.elapsed() < STAY_AWAKE {
+        if let Ok(result) = receiver.try_recv() {
+            return Ok(result);
+        }
+        std::thread::yield_now();
+    }
+    receiver.recv_timeout(POLL)
+}
 
 /// How calls run: on how many threads, which function approves their (bytes, purpose, remedy)
 /// before they allocate, and which hears of their (done, total).
@@ -54,7 +68,7 @@ impl Job {
             ctx.pool().in_place_scope(|scope| {
                 scope.spawn(move |_| drop(sender.send(work(ctx))));
                 loop {
-                    match receiver.recv_timeout(POLL) {
+                    match wait(&receiver) {
                         Ok(result) => return Ok(result?),
                         Err(RecvTimeoutError::Timeout) => {
                             Python::attach(poll).inspect_err(|_| ctx.cancel())?
