@@ -6,6 +6,7 @@ To write the file of a new format, run this one.
 import http.server
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -104,20 +105,27 @@ def empty_hub():
         server.shutdown()
 
 
+@pytest.fixture
+def deaf_hub():
+    with socket.socket() as ours:  # bound, so no one else's, but not listening
+        ours.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{ours.getsockname()[1]}"
+
+
 @pytest.mark.parametrize(
     ("missing", "advice"),
     [("extra", "[deep]"), ("connection", "in a folder"), ("repository", "Check the name")],
 )
-def test_what_is_missing_is_said_once(missing, advice, empty_hub, digits, tmp_path):
+def test_what_is_missing_is_said_once(missing, advice, empty_hub, deaf_hub, digits, tmp_path):
     hide = "sys.modules['timm'] = None; " * (missing == "extra")
-    code = f"import sys; {hide}from hsm_rs.cli import main; sys.exit(main())"
+    hurry = "time.sleep = lambda seconds: None; "  # between retries
+    code = f"import sys, time; {hide}{hurry}from hsm_rs.cli import main; sys.exit(main())"
     result = python(
         code,
         *("train", digits, "-o", tmp_path / "model.hsm", "--recipe", "deep"),
         HF_HOME=str(tmp_path),
         HF_HUB_CACHE=str(tmp_path),
-        HF_ENDPOINT=empty_hub,
-        HF_HUB_OFFLINE=str(int(missing == "connection")),
+        HF_ENDPOINT=deaf_hub if missing == "connection" else empty_hub,
         NO_PROXY="127.0.0.1",
     )
     _, message = result.stderr.splitlines()  # after the line on what was read

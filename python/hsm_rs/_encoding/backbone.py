@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -48,6 +49,9 @@ def _repository(name: str) -> str:
 def download(name: str) -> Path:
     """Return the folder of a network in the hub's cache, which is filled if need be."""
     repository = _repository(name)
+    hub_logger = logging.getLogger("huggingface_hub")
+    level = hub_logger.level
+    hub_logger.setLevel(logging.ERROR)  # it would report each of its retries
     try:
         files = [Path(hf_hub_download(repository, file)) for file in FILES]
     except (EntryNotFoundError, HfHubHTTPError) as error:
@@ -56,6 +60,8 @@ def download(name: str) -> Path:
             f"connection, or put {' and '.join(FILES)} from https://huggingface.co/{repository} "
             "in a folder, and give that as the network."
         ) from error
+    finally:
+        hub_logger.setLevel(level)
     return files[0].parent
 
 
