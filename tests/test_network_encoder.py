@@ -191,6 +191,7 @@ def test_the_commands(folders, digits, hsm, tmp_path):
 
     assert methods() == ["HSM"]
     assert methods("--relationship", "weighted") == ["SPM", "HSM"]
+    assert methods("--hsf") == ["SPM", "SPM+HSF"]
     assert methods("--recipe", "vlad") == ["deep", "vlad"]
     refusal = hsm("train", digits, "-o", tmp_path / "other.hsm", *deep[2:], status=1)[1]
     assert "no option --network" in refusal

@@ -111,6 +111,7 @@ def make_recipe(
     similarity = SelfSimilarity() if hsf else None
     if similarity and isinstance(encoder, JoinedEncoder):  # its regions are not of unit length
         similarity.set_params(normalize=True, weight=0.3)
+        configure(encoder, relate=False)  # HSF takes the place of a network's HSM too
     if name == "sparse-ssh":
         if hsf:
             raise InputError(
