@@ -25,7 +25,7 @@ except ImportError as error:
         f"Networks need torch and timm ({error}): install hsm-rs with its extra, [deep]."
     ) from None
 
-#: A rebuilt network's responses may differ by this share, as those of GPUs do by rounding.
+#: A rebuilt network's responses may differ by this share, since processors round differently.
 _LARGEST_DRIFT = 0.02
 
 

@@ -51,6 +51,11 @@ def kernel_variance(K: np.ndarray) -> float:
     return float(K.diagonal().mean() - K.mean())
 
 
+def has_variance(K: np.ndarray) -> bool:
+    """Return whether the images differ beyond rounding. One image, or copies of it, do not."""
+    return bool(kernel_variance(K) > 1e-5 * K.diagonal().mean())
+
+
 def _detail(largest: np.ndarray, smaller: np.ndarray, labels: np.ndarray) -> float:
     """Return the factor, up to 1, by which the kernel `smaller` does best beside `largest`."""
     variances = np.array([kernel_variance(largest), kernel_variance(smaller)])
@@ -84,7 +89,7 @@ def balance(
     )
     grams = by_level.sum(axis=1)
     variances = np.array([kernel_variance(K) for K in grams])
-    varies = variances > 1e-5 * np.array([K.diagonal().mean() for K in grams])
+    varies = np.array([has_variance(K) for K in grams])
     if not varies.any():  # one image, or copies of it
         varies, variances, labels = ~varies, np.ones(len(spans)), None
 

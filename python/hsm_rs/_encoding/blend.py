@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsm_rs import _core
-from hsm_rs._encoding.balance import enough_labels, kernel_variance
+from hsm_rs._encoding.balance import enough_labels, has_variance, kernel_variance
 from hsm_rs._features import Features
 from hsm_rs._kernel.exact import gram
 from hsm_rs._kernel.mixing import centred, learn_weights, left_out_error
@@ -43,10 +43,7 @@ class _Match(NamedTuple):
     @classmethod
     def of(cls, run: _core.Job, x: Features, R: np.ndarray) -> "_Match":
         K = gram(run, None, R, x, None, np.float32).astype(np.float64)
-        size = K.diagonal().mean()
-        variance = kernel_variance(K)
-        # One image, or copies of it, have no variance beyond rounding.
-        scale = variance if variance > 1e-5 * size else size or 1.0
+        scale = kernel_variance(K) if has_variance(K) else K.diagonal().mean() or 1.0
         return cls(R / scale, centred(K) / scale)
 
 
