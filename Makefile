@@ -53,5 +53,5 @@ compare: build
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock:
-	$(COMPILE) --extra plot --extra dask --group dev pyproject.toml -o requirements.lock
+	$(COMPILE) --extra dask --group dev pyproject.toml -o requirements.lock
 	$(COMPILE) --extra deep --constraint requirements.lock pyproject.toml -o requirements-deep.lock

@@ -9,7 +9,7 @@ from hsm_rs.io.datasets import Dataset
 def test_the_p_value_allows_for_shared_images():
     methods = {"SPM": Outcome([80.0] * 5), "HSM": Outcome([81.0, 82.0, 83.0, 84.0, 85.0])}
     splits = [(np.arange(100), np.arange(200))] * 5
-    gain, p_value = Evaluation(Dataset(), "accuracy", methods, splits).gain()
+    gain, p_value = Evaluation(Dataset(), methods, splits).gain()
     # t = 3 / sqrt((1/5 + 200/100) * 2.5) = 1.279 on 4 degrees of freedom; uncorrected, p is 0.013.
     assert (gain, p_value) == pytest.approx((3, 0.270), abs=1e-3)
 

@@ -15,6 +15,7 @@ from sklearn.base import clone
 import hsm_rs
 from hsm_rs import NetworkEncoder
 from hsm_rs._encoding import backbone, image_encoder
+from hsm_rs._encoding.pictures import Picture
 from hsm_rs.io.images import ImageError
 from reference import normalised, picture
 from tiny_networks import DEVIATION, MEAN, TINY, write_network
@@ -195,3 +196,28 @@ def test_the_commands(folders, digits, hsm, tmp_path):
     assert methods("--recipe", "vlad") == ["deep", "vlad"]
     refusal = hsm("train", digits, "-o", tmp_path / "other.hsm", *deep[2:], status=1)[1]
     assert "no option --network" in refusal
+
+
+@pytest.mark.parametrize("kind", TINY)
+@pytest.mark.parametrize("symmetry", ["none", "any"])
+def test_evidence_and_windows(folders, kind, symmetry):
+    images = photos(44, 64)
+    images[::2, ..., 0] *= 0.3
+    options = {"network": folders[kind][0], "max_size": 64, "precision": "float32"}
+    model = hsm_rs.make_recipe("deep", symmetry=symmetry, **options).fit(images, np.arange(44) % 2)
+    mosaic = np.rint(255 * np.vstack([np.hstack(images[[0, 1]]), np.hstack(images[[2, 4]])]))
+    mosaic = mosaic.astype(np.uint8)
+    heat = hsm_rs.evidence(model, mosaic, 1)
+    assert heat.sum() == pytest.approx(model.decision_function([mosaic])[0], abs=1e-4)
+    assert symmetry == "any" or heat.reshape(2, 64, 2, 64).sum(axis=(1, 3)).argmax() == 1
+
+    terms = model[0].transform([mosaic])[0] * np.random.default_rng(0).normal(
+        size=model[0].region_shape_
+    )
+    placed = terms[:, 12:] if kind == "transformer" else terms  # the class token has no place
+    maps = model[0]._spread(Picture(mosaic), terms)
+    assert sum(one.sum() for one in maps) == pytest.approx(placed.sum(), abs=1e-3)
+
+    boxes, scores = hsm_rs.locate(model, mosaic, stride=32)
+    crops = [mosaic[top:bottom, left:right] for left, top, right, bottom in boxes]
+    assert_allclose(scores[:, 1], model.decision_function(crops), atol=1e-4)

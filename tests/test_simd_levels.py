@@ -19,6 +19,7 @@ FAST_PATHS = [
     "codebooks",
     "encoders",
     "symmetry",
+    "windows",
     "region_weights",
 ]
 

@@ -31,7 +31,7 @@ def encoded(network, data):
     """Return the probe's features, ours before their weights, where our parts lie, and `data`."""
     encoder = Pools(network, verbose=True)
     encoder._learn(data.paths)
-    X, marks = encoder.encode(data.paths)
+    X, marks, _ = encoder.encode(data.paths)
     spans = encoder._spans()
     pooled = X[:, 0, spans[0]].copy()
     for image in X:

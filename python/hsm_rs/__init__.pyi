@@ -27,6 +27,9 @@ from ._kernel.self_similarity import SelfSimilarity as SelfSimilarity
 from ._kernel.self_similarity import self_similarity as self_similarity
 from ._metrics import mean_average_precision as mean_average_precision
 from ._metrics import mean_class_accuracy as mean_class_accuracy
+from ._places.evidence import evidence as evidence
+from ._places.locate import locate as locate
+from ._places.windows import suppress_overlaps as suppress_overlaps
 from ._recipes.pipelines import make_recipe as make_recipe
 from ._recipes.resumable import encode_to_file as encode_to_file
 from ._recipes.training import has_seen as has_seen

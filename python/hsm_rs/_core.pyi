@@ -114,9 +114,19 @@ class Encoder:
     def encode_image(
         self, descriptor: Descriptor, planes: ndarray, colours: ndarray | None, out: ndarray
     ) -> None: ...
+    def code_patches(
+        self, job: Job, descriptor: Descriptor, planes: ndarray, colours: ndarray | None
+    ) -> Patches: ...
     def encode_descriptors(
         self, positions: ndarray, descriptors: ndarray, out: ndarray
     ) -> None: ...
+
+@final
+class Patches:
+    def pool(
+        self, job: Job, windows: ndarray, scales: ndarray, first: int, out: ndarray
+    ) -> None: ...
+    def spread(self, terms: ndarray, heat: ndarray) -> None: ...
 
 @final
 class LibsvmPlan:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
+from xxhash import xxh3_64_intdigest
 
 from hsm_rs import _core
 from hsm_rs._checks import real_array
@@ -78,6 +79,17 @@ class Features:
         for image, start, end in zip(out, starts[rows], starts[rows + 1], strict=True):
             image[columns[start:end]] = self.values[start:end]
         return out
+
+    def marks(self) -> np.ndarray:
+        """Return a hash of each image's values, which tells copies among features of one form."""
+        if self.pattern is None:
+            return np.array([xxh3_64_intdigest(row.data) for row in self.values], np.uint64)
+        starts, columns = self.pattern
+        marks = [
+            xxh3_64_intdigest(self.values[span].data, xxh3_64_intdigest(columns[span].data))
+            for span in map(slice, starts, starts[1:])
+        ]
+        return np.array(marks, np.uint64)
 
     def like_input(self, matrix: Matrix, n_regions: int) -> Matrix | RegionFeatures:
         """Give an (n, width) result the form in which the user gave these features."""

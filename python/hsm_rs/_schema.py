@@ -35,6 +35,8 @@ class Training(Saved):
         What the data set was, in one line.
     zero_based : bool
         How the indices of LIBSVM text were read.
+    image_size : (width, height)
+        Of the typical training image, for an encoder.
     version : str
         The version of hsm_rs that trained it.
     """
@@ -43,4 +45,5 @@ class Training(Saved):
     seen: np.ndarray | None = None
     source: str | None = None
     zero_based: bool | None = None
+    image_size: tuple[int, int] | None = None
     version: str = __version__

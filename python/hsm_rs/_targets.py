@@ -29,6 +29,10 @@ class Targets:
         return cls(np.zeros(1), np.zeros(n, np.uint32), None, np.ones(n))
 
     @property
+    def is_multilabel(self) -> bool:
+        return self.label_sets is not None
+
+    @property
     def n_groups(self) -> int:
         return len(self.classes if self.label_sets is None else self.label_sets)
 

@@ -210,7 +210,7 @@ impl Code {
 }
 
 #[pyclass(frozen, module = "hsm_rs._core")]
-pub struct Encoder(encoding::Encoder);
+pub struct Encoder(Arc<encoding::Encoder>);
 
 #[pymethods]
 impl Encoder {
@@ -237,7 +237,7 @@ impl Encoder {
         )?;
         let bytes = encoder.bytes_an_image() * job.get().threads();
         job.get().reserve(job.py(), bytes, "Pooling", "Use fewer regions or words.")?;
-        Ok(Self(encoder.with_mirror(mirror)))
+        Ok(Self(encoder.with_mirror(mirror).into()))
     }
 
     fn encode_image(
@@ -253,6 +253,25 @@ impl Encoder {
         Ok(py.detach(|| self.0.encode_image(&*descriptor.0, &image, colours.as_ref(), out))?)
     }
 
+    fn code_patches(
+        &self,
+        py: Python,
+        job: &Job,
+        descriptor: &Descriptor,
+        planes: Input<f32>,
+        colours: Option<Input<f32>>,
+    ) -> PyResult<Patches> {
+        let image = image_of(&planes)?;
+        let colours = colours.as_ref().map(image_of).transpose()?;
+        let bytes = encoding::Patches::bytes(&self.0, &*descriptor.0, &image)?;
+        job.reserve(py, bytes, "The coded patches", "Lower max_size or raise step.")?;
+        let encoder = self.0.clone();
+        let code = |ctx: &crate::Context| {
+            encoding::Patches::new(ctx, encoder, &*descriptor.0, &image, colours.as_ref())
+        };
+        job.run(py, code).map(Patches)
+    }
+
     fn encode_descriptors(
         &self,
         py: Python,
@@ -263,5 +282,33 @@ impl Encoder {
         let (positions, descriptors, out) =
             (read(&positions)?.as_chunks().0, read(&descriptors)?, write(&mut out)?);
         Ok(py.detach(|| self.0.encode_descriptors(positions, descriptors, out))?)
+    }
+}
+
+#[pyclass(frozen, module = "hsm_rs._core")]
+pub struct Patches(encoding::Patches);
+
+#[pymethods]
+impl Patches {
+    /// Writes each window's features, times `scales`, to `out[window, :, first:]`.
+    fn pool(
+        &self,
+        py: Python,
+        job: &Job,
+        windows: Input<f32>,
+        scales: Input<f32>,
+        first: usize,
+        mut out: Output<f32>,
+    ) -> PyResult<()> {
+        let windows = read(&windows)?.as_chunks().0;
+        let stride = out.shape().last().copied().unwrap_or(1);
+        let destination = encoding::Destination { scales: read(&scales)?, first, stride };
+        let out = write(&mut out)?;
+        job.run(py, |ctx| self.0.pool_windows(ctx, windows, destination, out))
+    }
+
+    fn spread(&self, py: Python, terms: Input<f32>, mut heat: Output<f32>) -> PyResult<()> {
+        let (terms, heat) = (read(&terms)?, write(&mut heat)?);
+        Ok(py.detach(|| self.0.spread(terms, heat))?)
     }
 }

@@ -32,7 +32,9 @@ mod _core {
     #[pymodule_export]
     use super::{
         codebook::{fit_mixture, kmeans, lasso_codes, learn_dictionary, nearest_words},
-        encoding::{Code, Descriptor, Encoder, Normalisation, Projection, opponent_planes},
+        encoding::{
+            Code, Descriptor, Encoder, Normalisation, Patches, Projection, opponent_planes,
+        },
         job::Job,
         kernel::{
             Map, Summary, exact_gram, expanded_gram, feature_map, group_sums,

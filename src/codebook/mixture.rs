@@ -12,7 +12,7 @@ use crate::runtime::{Aligned, Level, exp};
 use crate::{Context, Result};
 
 /// Smaller posteriors are dropped. Power normalisation magnifies them, so this is low.
-const NEGLIGIBLE: f32 = 1e-6;
+pub const NEGLIGIBLE: f32 = 1e-6;
 /// Points scored at a time: whole six-row tiles of the product, and few enough that the product of
 /// their totals, each at most the number of components, stays within f64.
 const BATCH: usize = 48;
@@ -98,6 +98,22 @@ impl Mixture {
         self.dimension
     }
 
+    /// The mean and the inverse deviation of component `k` along dimension `t`.
+    pub(crate) fn along(&self, k: usize, t: usize) -> (f32, f32) {
+        let component = &self.components[2 * k * self.dimension..];
+        (component[t], component[self.dimension + t])
+    }
+
+    /// The mixture of the first `kept` dimensions alone.
+    pub(crate) fn marginal(&self, kept: usize) -> Result<Self> {
+        let axes = (0..self.weights.len()).flat_map(|k| (0..kept).map(move |t| self.along(k, t)));
+        let (means, variances) = axes.map(|(mean, scale)| (mean, scale.powi(-2))).unzip();
+        Self::new(
+            self.level,
+            &MixtureParameters { weights: self.weights.clone(), means, variances },
+        )
+    }
+
     /// The length of the statistics: all first moments, all second moments, all counts, padding.
     pub(crate) fn statistics_len(&self) -> usize {
         (self.weights.len() * (2 * self.dimension + 1)).next_multiple_of(16)
@@ -120,8 +136,9 @@ impl Mixture {
         (total.reduce_sum(), highest)
     }
 
+    /// Adds `x` to the statistics of component `k`.
     #[inline(always)]
-    fn add_point<S: Simd>(
+    pub(crate) fn add_point<S: Simd>(
         &self,
         simd: S,
         x: &[f32],
@@ -152,30 +169,6 @@ impl Mixture {
         }
     }
 
-    /// Adds `x` to the statistics of each component whose share of `total` is not negligible.
-    #[inline(always)]
-    fn share_point<S: Simd>(
-        &self,
-        simd: S,
-        (x, weight): (&[f32], f32),
-        densities: &[f32],
-        total: f32,
-        statistics: &mut [f32],
-    ) {
-        let least = (NEGLIGIBLE * total).next_up();
-        for (panel, densities) in densities.as_chunks::<64>().0.iter().enumerate() {
-            let mut mask = mask_at_least(simd, densities, least);
-            while mask != 0 {
-                let lane = mask.trailing_zeros() as usize;
-                let k = 64 * panel + lane;
-                if k < self.weights.len() {
-                    self.add_point(simd, x, k, weight * densities[lane] / total, statistics);
-                }
-                mask &= mask - 1;
-            }
-        }
-    }
-
     /// The log density of each point under each component, in rows of the slopes' stride.
     #[inline(always)]
     fn log_densities<'s>(&self, points: &[f32], scratch: &'s mut Scratch) -> &'s mut [f32] {
@@ -193,21 +186,21 @@ impl Mixture {
         self.slopes.affine(self.level, powers, &self.intercepts, &mut scratch.densities)
     }
 
+    /// Passes `emit` each (point, component, posterior) whose posterior exceeds `least`, in order.
+    /// Returns the points' log likelihood.
     #[inline(always)]
-    fn accumulate_with<S: Simd>(
+    pub(crate) fn posteriors<S: Simd>(
         &self,
         simd: S,
         points: &[f32],
-        place: impl Fn(usize) -> (usize, f32),
+        least: f32,
         scratch: &mut Scratch,
-        statistics: &mut [f32],
+        mut emit: impl FnMut(usize, usize, f32),
     ) -> f64 {
-        let d = self.dimension;
-        let len = self.statistics_len();
         let stride = self.slopes.stride();
         let used = self.weights.len().next_multiple_of(16);
         let mut likelihood = 0.0;
-        for (batch, points) in points.chunks(BATCH * d).enumerate() {
+        for (batch, points) in points.chunks(BATCH * self.dimension).enumerate() {
             let densities = self.log_densities(points, scratch);
             let mut totals = [0.0; BATCH];
             for (densities, total) in densities.chunks_exact_mut(stride).zip(&mut totals) {
@@ -215,30 +208,46 @@ impl Mixture {
                 (*total, highest) = Self::exponentiate(simd, &mut densities[..used]);
                 likelihood += f64::from(highest);
             }
-            let rows = densities.chunks_exact(stride).zip(points.chunks_exact(d));
             // The totals are multiplied, so that a batch needs only one logarithm.
             let mut product = 1.0;
-            for (i, ((densities, x), total)) in rows.zip(totals).enumerate() {
+            for (i, (densities, total)) in densities.chunks_exact(stride).zip(totals).enumerate() {
                 product *= f64::from(total);
-                let (cell, weight) = place(batch * BATCH + i);
-                let statistics = &mut statistics[cell * len..][..len];
-                self.share_point(simd, (x, weight), densities, total, statistics);
+                for (panel, densities) in densities.as_chunks::<64>().0.iter().enumerate() {
+                    let mut mask = mask_at_least(simd, densities, (least * total).next_up());
+                    while mask != 0 {
+                        let lane = mask.trailing_zeros() as usize;
+                        let k = 64 * panel + lane;
+                        if k < self.weights.len() {
+                            emit(batch * BATCH + i, k, densities[lane] / total);
+                        }
+                        mask &= mask - 1;
+                    }
+                }
             }
             likelihood += f64::ln(product);
         }
         likelihood
     }
 
-    /// Adds point i to the statistics of the cell, and with the weight, that `place(i)` gives.
-    /// Returns the points' log likelihood.
-    pub(crate) fn accumulate(
+    /// Adds `points` to `statistics`, and returns their log likelihood.
+    #[inline(always)]
+    fn accumulate<S: Simd>(
         &self,
+        simd: S,
         points: &[f32],
-        place: impl Fn(usize) -> (usize, f32),
         scratch: &mut Scratch,
         statistics: &mut [f32],
     ) -> f64 {
-        dispatch!(self.level, simd => self.accumulate_with(simd, points, place, scratch, statistics))
+        self.posteriors(
+            simd,
+            points,
+            NEGLIGIBLE,
+            scratch,
+            #[inline(always)]
+            |i, k, posterior| {
+                self.add_point(simd, &points[i * self.dimension..], k, posterior, statistics)
+            },
+        )
     }
 }
 
@@ -261,7 +270,7 @@ pub fn fit_mixture(
             let mixture = Mixture::new(ctx.level(), parameters)?;
             let gather = |scratch: &mut Scratch, points: &[f32]| {
                 let mut statistics = Aligned::zeros(mixture.statistics_len());
-                let likelihood = mixture.accumulate(points, |_| (0, 1.0), scratch, &mut statistics);
+                let likelihood = dispatch!(ctx.level(), simd => mixture.accumulate(simd, points, scratch, &mut statistics));
                 ctx.check().map(|()| (likelihood, statistics))
             };
             // At most 64 sets of statistics are held, and each is worth at least 1024 points.

@@ -13,6 +13,6 @@ pub use mixture::{Mixture, MixtureParameters, fit_mixture};
 pub use nearest::{MAX_NEIGHBOURS, Neighbour, Words};
 
 pub(crate) use {
-    lasso::Scratch as LassoScratch, mixture::Scratch as MixtureScratch,
+    lasso::Scratch as LassoScratch, mixture::NEGLIGIBLE, mixture::Scratch as MixtureScratch,
     nearest::Scratch as WordsScratch,
 };

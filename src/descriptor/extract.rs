@@ -2,13 +2,15 @@
 
 use rayon::prelude::*;
 
-use super::{Grid, Image};
+use super::{Grid, Image, Turn};
 use crate::error::check_length;
 use crate::runtime::Level;
 use crate::{Context, Error, Result};
 
 /// Takes the positions of a line's patches, and their descriptors one after another.
 pub type LineSink<'a> = dyn FnMut(&[[f32; 2]], &[f32]) -> Result<()> + 'a;
+/// The same, and how each patch was turned.
+pub type TurnedSink<'a> = dyn FnMut(&[[f32; 2]], &[f32], &[Turn]) -> Result<()> + 'a;
 
 pub trait Descriptor: Send + Sync {
     fn dimension(&self, channels: usize) -> usize;
@@ -22,6 +24,18 @@ pub trait Descriptor: Send + Sync {
     /// Passes each line of one of this image's grids to `sink`, in order.
     fn describe(&self, level: Level, image: &Image, grid: &Grid, sink: &mut LineSink)
     -> Result<()>;
+
+    /// As `describe`. Only a descriptor with a symmetry turns any patch.
+    fn describe_turned(
+        &self,
+        level: Level,
+        image: &Image,
+        grid: &Grid,
+        sink: &mut TurnedSink,
+    ) -> Result<()> {
+        let turns = vec![Turn::default(); grid.columns];
+        self.describe(level, image, grid, &mut |positions, values| sink(positions, values, &turns))
+    }
 
     fn grids(&self, image: &Image) -> Result<Vec<Grid>> {
         let width = image.width();

@@ -34,6 +34,10 @@ impl<'a> Image<'a> {
         self.pixels.chunks_exact(self.width * self.height)
     }
 
+    pub fn to_vec(&self) -> Vec<f32> {
+        self.pixels.to_vec()
+    }
+
     /// The pixels of its left-right mirror image.
     pub fn mirrored(&self) -> Vec<f32> {
         self.pixels.chunks_exact(self.width).flat_map(|row| row.iter().rev().copied()).collect()

@@ -10,7 +10,7 @@ mod sift;
 mod symmetry;
 
 pub use color::ColorStats;
-pub use extract::{Descriptor, LineSink, extract};
+pub use extract::{Descriptor, LineSink, TurnedSink, extract};
 pub use hog::Hog;
 pub use image::{Grid, Image, opponent_planes};
 pub use sift::DenseSift;

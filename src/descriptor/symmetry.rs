@@ -8,7 +8,7 @@
 
 use fearless_simd::{Simd, dispatch};
 
-use super::{Descriptor, Grid, Image, LineSink};
+use super::{Descriptor, Grid, Image, LineSink, TurnedSink};
 use crate::Result;
 use crate::linalg::dot;
 use crate::runtime::Level;
@@ -22,7 +22,7 @@ pub enum Symmetry {
 }
 
 /// One of the square's eight symmetries: the flips, and then the transposition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Turn {
     pub flip_x: bool,
     pub flip_y: bool,
@@ -89,15 +89,15 @@ impl Tables {
     fn standardise<S: Simd>(
         &self,
         simd: S,
-        positions: &mut [[f32; 2]],
+        (positions, turns): (&mut [[f32; 2]], &mut [Turn]),
         descriptors: &[f32],
         out: &mut [f32],
     ) {
         let [across, down] = &self.directions;
         let rows = descriptors.chunks_exact(across.len()).zip(out.chunks_exact_mut(across.len()));
-        for ((values, out), position) in rows.zip(positions) {
+        for ((values, out), (position, turn)) in rows.zip(positions.iter_mut().zip(turns)) {
             let direction = [dot(simd, values, across), dot(simd, values, down)];
-            let turn = Turn::standardising(self.symmetry, direction);
+            *turn = Turn::standardising(self.symmetry, direction);
             *position = turn.point(*position, 1.0);
             for (&value, &place) in values.iter().zip(&self.places[turn.number()]) {
                 out[place as usize] = value;
@@ -142,14 +142,28 @@ impl<D: Turnable> Descriptor for Symmetric<D> {
         grid: &Grid,
         sink: &mut LineSink,
     ) -> Result<()> {
+        self.describe_turned(level, image, grid, &mut |positions, values, _| {
+            sink(positions, values)
+        })
+    }
+
+    fn describe_turned(
+        &self,
+        level: Level,
+        image: &Image,
+        grid: &Grid,
+        sink: &mut TurnedSink,
+    ) -> Result<()> {
         let dimension = self.dimension(image.channels());
         let tables = self.tables(dimension);
         let mut moved = Vec::new();
+        let mut turns = vec![Turn::default(); grid.columns];
         let mut turned = vec![0.0; grid.columns * dimension];
         self.inner.describe(level, image, grid, &mut |positions, descriptors| {
             positions.clone_into(&mut moved);
-            dispatch!(level, simd => tables.standardise(simd, &mut moved, descriptors, &mut turned));
-            sink(&moved, &turned)
+            let places = (&mut moved[..], &mut turns[..]);
+            dispatch!(level, simd => tables.standardise(simd, places, descriptors, &mut turned));
+            sink(&moved, &turned, &turns)
         })
     }
 }

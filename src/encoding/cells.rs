@@ -68,18 +68,25 @@ impl Cells {
         self.members.len()
     }
 
-    #[inline]
-    pub fn locate(&self, [x, y]: [f32; 2]) -> usize {
-        let rank = |cuts: &[f32], value: f32| cuts.iter().filter(|&&cut| cut <= value).count();
-        self.cell_of[rank(&self.cuts[1], y) * (self.cuts[0].len() + 1) + rank(&self.cuts[0], x)]
-            as usize
+    /// How many cuts along `axis` lie at or before `coordinate`.
+    #[inline(always)]
+    pub(super) fn rank(&self, axis: usize, coordinate: f32) -> usize {
+        self.cuts[axis].iter().filter(|&&cut| cut <= coordinate).count()
     }
 
-    /// Replaces `out` by the cell of each position.
+    /// The cell with these ranks along x and y.
     #[inline(always)]
-    pub(super) fn locate_all(&self, positions: &[[f32; 2]], out: &mut Vec<usize>) {
-        out.clear();
-        out.extend(positions.iter().map(|&position| self.locate(position)));
+    pub(super) fn at(&self, [x, y]: [usize; 2]) -> usize {
+        self.cell_of[y * (self.cuts[0].len() + 1) + x] as usize
+    }
+
+    #[inline(always)]
+    pub fn locate(&self, [x, y]: [f32; 2]) -> usize {
+        self.at([self.rank(0, x), self.rank(1, y)])
+    }
+
+    pub(super) fn of_region(&self, region: usize) -> impl Iterator<Item = usize> {
+        self.members[region].iter().map(|&cell| cell as usize)
     }
 
     /// Writes the pool of `region` from `pools`, which has a row for each cell.
@@ -87,8 +94,8 @@ impl Cells {
     pub fn combine(&self, region: usize, pooling: Pooling, pools: &[f32], out: &mut [f32]) {
         let stride = pools.len() / self.count;
         out.fill(0.0);
-        for &cell in &self.members[region] {
-            let pairs = out.iter_mut().zip(&pools[cell as usize * stride..]);
+        for cell in self.of_region(region) {
+            let pairs = out.iter_mut().zip(&pools[cell * stride..]);
             match pooling {
                 Pooling::Sum => pairs.for_each(|(out, x)| *out += x),
                 Pooling::Max => pairs.for_each(|(out, &x)| *out = if x > *out { x } else { *out }),

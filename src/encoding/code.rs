@@ -1,4 +1,7 @@
-//! The one step in which encoders differ: what a descriptor adds to its cell.
+//! The one step in which encoders differ: the words that a descriptor votes for, and what a vote
+//! adds to its cell.
+
+use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
@@ -20,6 +23,46 @@ pub enum Code {
     Fisher(Mixture),
     /// The size of each lasso coefficient, pooled by its maximum.
     Sparse(Lasso),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Vote {
+    pub word: u32,
+    pub share: f32,
+}
+
+/// The votes of a list of points.
+#[derive(Debug, Default)]
+pub(super) struct Ballots {
+    /// Where each point's votes start, and then where the last one's end.
+    starts: Vec<usize>,
+    votes: Vec<Vote>,
+}
+
+impl Ballots {
+    pub fn clear(&mut self) {
+        self.starts.clear();
+        self.votes.clear();
+    }
+
+    #[inline(always)]
+    pub fn of(&self, point: usize) -> &[Vote] {
+        &self.votes[self.starts[point]..self.starts[point + 1]]
+    }
+
+    /// Ends the ballots of all points before `point`.
+    #[inline(always)]
+    fn move_to(&mut self, point: usize) {
+        while self.starts.len() <= point {
+            self.starts.push(self.votes.len());
+        }
+    }
+
+    #[inline(always)]
+    fn cast(&mut self, point: usize, word: usize, share: f32) {
+        self.move_to(point);
+        self.votes.push(Vote { word: word as u32, share });
+    }
 }
 
 #[derive(Default)]
@@ -71,46 +114,93 @@ impl Code {
         if let Self::Sparse(_) = self { Pooling::Max } else { Pooling::Sum }
     }
 
-    /// Adds each of `points`, times its weight, to the pool of its cell.
-    pub(super) fn pool(
+    /// Appends the votes of `points` to `ballots`. Of a mixture's, those up to `least` are dropped.
+    pub(super) fn assign(
         &self,
         level: Level,
         points: &[f32],
-        (cells, weights): (&[usize], &[f32]),
+        least: f32,
         scratch: &mut Scratch,
-        pools: &mut [f32],
+        ballots: &mut Ballots,
     ) {
-        let len = self.pool_len();
+        let first = ballots.starts.len().saturating_sub(1);
+        let count = points.len() / self.dimension();
+        let mut cast = |i: usize, word: usize, share: f32| ballots.cast(first + i, word, share);
         match *self {
             Self::Votes { ref words, neighbours, sharpness } => {
                 let Scratch { nearest, votes, .. } = scratch;
-                nearest.resize(cells.len() * neighbours, Neighbour::default());
+                nearest.resize(count * neighbours, Neighbour::default());
                 words.search(points, neighbours, &mut scratch.words, nearest);
                 dispatch!(level, simd => weigh(simd, nearest, neighbours, sharpness, votes));
-                let ballots = nearest.chunks_exact(neighbours).zip(votes.chunks_exact(neighbours));
-                for (((nearest, votes), cell), weight) in ballots.zip(cells).zip(weights) {
-                    let share = weight / votes.iter().sum::<f32>();
-                    nearest
-                        .iter()
-                        .zip(votes)
-                        .for_each(|(n, vote)| pools[cell * len + n.word as usize] += vote * share);
+                let rows = nearest.chunks_exact(neighbours).zip(votes.chunks_exact(neighbours));
+                for (i, (nearest, votes)) in rows.enumerate() {
+                    let unit = votes.iter().sum::<f32>().recip();
+                    let shared = nearest.iter().zip(votes);
+                    ballots.move_to(first + i);
+                    ballots
+                        .votes
+                        .extend(shared.map(|(n, v)| Vote { word: n.word, share: v * unit }));
                 }
             }
             Self::Residuals(ref words) => {
                 let nearest = &mut scratch.nearest;
-                nearest.resize(cells.len(), Neighbour::default());
+                nearest.resize(count, Neighbour::default());
                 words.search(points, 1, &mut scratch.words, nearest);
-                let places = (cells, weights);
-                dispatch!(level, _ => add_residuals(words, points, nearest, places, (pools, len)));
+                nearest.iter().enumerate().for_each(|(i, n)| cast(i, n.word as usize, 1.0));
             }
             Self::Fisher(ref mixture) => {
-                mixture.accumulate(points, |i| (cells[i], weights[i]), &mut scratch.mixture, pools);
+                let scratch = &mut scratch.mixture;
+                dispatch!(level, simd => mixture.posteriors(simd, points, least, scratch, cast));
             }
-            Self::Sparse(ref lasso) => lasso.code(points, &mut scratch.lasso, |i, atom, value| {
-                let largest = &mut pools[cells[i] * len + atom];
-                *largest = largest.max(weights[i] * value.abs());
-            }),
+            Self::Sparse(ref lasso) => {
+                lasso.code(points, &mut scratch.lasso, |i, atom, value| cast(i, atom, value.abs()));
+            }
         }
+        ballots.move_to(first + count);
+    }
+
+    /// Whether `add` reads the point as well as its votes.
+    pub(super) fn needs_points(&self) -> bool {
+        matches!(self, Self::Residuals(_) | Self::Fisher(_))
+    }
+
+    /// Adds the votes of one point, times `weight`, to a pool.
+    #[inline(always)]
+    pub(super) fn add<S: Simd>(
+        &self,
+        simd: S,
+        point: &[f32],
+        votes: &[Vote],
+        weight: f32,
+        pool: &mut [f32],
+    ) {
+        let votes = votes.iter().map(|vote| (vote.word as usize, weight * vote.share));
+        match self {
+            Self::Votes { .. } => votes.for_each(|(word, amount)| pool[word] += amount),
+            Self::Sparse(_) => votes.for_each(|(word, amount)| pool[word] = pool[word].max(amount)),
+            Self::Residuals(words) => {
+                for (word, amount) in votes {
+                    let sums = pool[word * point.len()..].iter_mut();
+                    for ((sum, x), centre) in sums.zip(point).zip(words.word(word)) {
+                        *sum += amount * (x - centre);
+                    }
+                }
+            }
+            Self::Fisher(mixture) => {
+                for (word, amount) in votes {
+                    mixture.add_point(simd, point, word, amount, pool);
+                }
+            }
+        }
+    }
+
+    /// The features that a vote for `word` adds to.
+    pub(super) fn features_of(&self, word: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let len = if self.needs_points() { self.dimension() } else { 1 };
+        let parts = if let Self::Fisher(_) = self { 2 } else { 1 };
+        (word * len..self.width())
+            .step_by(self.width() / parts)
+            .map(move |start| start..start + len)
     }
 
     /// Turns a region's pool of `count` descriptors into its features.
@@ -123,26 +213,6 @@ impl Code {
             let scale = (count.max(1.0) * weight.sqrt()).recip();
             block.iter_mut().for_each(|x| *x *= scale);
         }
-    }
-}
-
-/// Adds each point's offset from its nearest word to its cell's pool, of `len` values.
-#[inline(always)]
-fn add_residuals(
-    words: &Words,
-    points: &[f32],
-    nearest: &[Neighbour],
-    (cells, weights): (&[usize], &[f32]),
-    (pools, len): (&mut [f32], usize),
-) {
-    let d = words.dimension();
-    let places = cells.iter().zip(weights);
-    for ((x, nearest), (cell, weight)) in points.chunks_exact(d).zip(nearest).zip(places) {
-        let word = nearest.word as usize;
-        let sums = pools[cell * len + word * d..][..d].iter_mut();
-        sums.zip(x)
-            .zip(words.word(word))
-            .for_each(|((sum, x), centre)| *sum += weight * (x - centre));
     }
 }
 

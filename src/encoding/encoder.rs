@@ -4,106 +4,56 @@ use std::sync::Arc;
 
 use fearless_simd::{Simd, dispatch};
 
-use super::foreground::Foreground;
-use super::normalise::level_words;
+use super::code::Ballots;
+use super::foreground::Colours;
+use super::pools::Pools;
 use super::projection::BATCH;
-use super::{Cells, Code, Normalisation, Pooling, Projection, code, projection};
+use super::{Cells, Code, Normalisation, Projection, code, projection};
 use crate::Result;
+use crate::codebook::NEGLIGIBLE;
 use crate::descriptor::{Descriptor, Image};
 use crate::error::{check_length, check_value};
 use crate::linalg::add_scaled;
-use crate::runtime::{Aligned, Level};
+use crate::runtime::Level;
+
+/// The window (x0, y0, x1, y1) that is the whole image.
+pub(super) const WHOLE: [f32; 4] = [0.0, 0.0, 1.0, 1.0];
 
 /// A fitted encoder. It runs on the caller's thread: images are the unit of parallel work.
 #[derive(Debug)]
 pub struct Encoder {
-    level: Level,
-    projection: Arc<Projection>,
-    code: Arc<Code>,
-    cells: Cells,
-    normalisation: Normalisation,
-    word_floor: Option<f64>,
-    mirror: f32,
+    pub(super) level: Level,
+    pub(super) projection: Arc<Projection>,
+    pub(super) code: Arc<Code>,
+    pub(super) cells: Cells,
+    pub(super) normalisation: Normalisation,
+    pub(super) word_floor: Option<f64>,
+    pub(super) mirror: f32,
 }
 
-/// A cell's sums are set aside after this many descriptors, before f32 starts to drop their terms.
-const LONGEST_SUM: u32 = 8192;
-
-/// The pools of one image so far.
-struct Pools<'a> {
+/// Codes and pools the descriptors of one image as they come.
+struct Stream<'a> {
     encoder: &'a Encoder,
-    values: Aligned<f32>,
-    /// How many descriptors each cell's `values` hold.
-    pending: Vec<u32>,
-    /// The sums that were set aside, if any were.
-    banked: Vec<f32>,
-    counts: Vec<f32>,
-    cells: Vec<usize>,
+    pools: Pools<'a>,
+    ballots: Ballots,
     scratch: (projection::Scratch, code::Scratch),
 }
 
-impl<'a> Pools<'a> {
-    fn new(encoder: &'a Encoder) -> Self {
-        let count = encoder.cells.count();
-        let values = Aligned::zeros(count * encoder.code.pool_len());
-        Self {
-            encoder,
-            values,
-            pending: vec![0; count],
-            banked: Vec::new(),
-            counts: vec![0.0; count],
-            cells: Vec::new(),
-            scratch: Default::default(),
-        }
-    }
-
+impl Stream<'_> {
     fn add(&mut self, positions: &[[f32; 2]], descriptors: &[f32], weights: &[f32]) {
-        let Encoder { level, projection, code, cells, .. } = self.encoder;
-        dispatch!(*level, _ => cells.locate_all(positions, &mut self.cells));
-        self.cells.iter().for_each(|&cell| self.pending[cell] += 1);
-        let points = projection.apply(*level, positions, descriptors, &mut self.scratch.0);
-        code.pool(*level, points, (&self.cells, weights), &mut self.scratch.1, &mut self.values);
-        for index in 0..self.cells.len() {
-            let cell = self.cells[index];
-            if self.pending[cell] >= LONGEST_SUM && code.pooling() == Pooling::Sum {
-                self.bank(cell);
-            }
-        }
-    }
-
-    fn bank(&mut self, cell: usize) {
-        let len = self.encoder.code.pool_len();
-        self.banked.resize(self.values.len(), 0.0);
-        for (total, sum) in
-            self.banked[cell * len..].iter_mut().zip(&mut self.values[cell * len..][..len])
-        {
-            *total += std::mem::take(sum);
-        }
-        self.counts[cell] += std::mem::take(&mut self.pending[cell]) as f32;
-    }
-
-    fn finish(mut self, out: &mut [f32]) {
-        self.values.iter_mut().zip(&self.banked).for_each(|(sum, banked)| *sum += banked);
-        self.counts.iter_mut().zip(&self.pending).for_each(|(count, &more)| *count += more as f32);
-        for (region, features) in out.chunks_exact_mut(self.encoder.code.width()).enumerate() {
-            dispatch!(self.encoder.level, _ => self.finish_region(region, features));
-        }
-    }
-
-    #[inline(always)]
-    fn finish_region(&self, region: usize, features: &mut [f32]) {
-        let Encoder { code, cells, normalisation, word_floor, .. } = self.encoder;
-        let mut count = [0.0];
-        cells.combine(region, Pooling::Sum, &self.counts, &mut count);
-        cells.combine(region, code.pooling(), &self.values, features);
-        code.finish(count[0], features);
-        let mut whole = *normalisation;
-        if let Some(floor) = *word_floor {
-            Normalisation { norm: None, ..whole }.apply(features);
-            level_words(features, code.dimension(), floor);
-            whole.power = 1.0;
-        }
-        whole.apply(features);
+        let Self {
+            encoder: Encoder { level, projection, code, cells, .. },
+            pools,
+            ballots,
+            scratch,
+        } = self;
+        let points = projection.apply(*level, positions, descriptors, &mut scratch.0);
+        ballots.clear();
+        code.assign(*level, points, NEGLIGIBLE, &mut scratch.1, ballots);
+        let patches = points.chunks_exact(code.dimension()).zip(positions).zip(weights);
+        dispatch!(*level, simd => for (i, ((point, &position), &weight)) in patches.enumerate() {
+            pools.add(simd, cells.locate(position), point, ballots.of(i), weight);
+        });
     }
 }
 
@@ -122,9 +72,8 @@ impl Encoder {
         let code = code.into();
         code.check()?;
         check_length("a word", code.dimension(), projection.output())?;
-        let has_parts = matches!(*code, Code::Residuals(_) | Code::Fisher(_));
         if let Some(floor) = word_floor {
-            check_value(has_parts, "word_floor", "absent for this code", floor)?;
+            check_value(code.needs_points(), "word_floor", "absent for this code", floor)?;
             check_value((0.0..f64::INFINITY).contains(&floor), "word_floor", "at least 0", floor)?;
         }
         Ok(Self { level, projection, code, cells, normalisation, word_floor, mirror: 0.0 })
@@ -145,9 +94,15 @@ impl Encoder {
         2 * self.cells.count() * self.code.pool_len() * size_of::<f32>()
     }
 
-    fn start(&self, out: &[f32]) -> Result<Pools<'_>> {
+    fn start(&self, out: &[f32]) -> Result<Stream<'_>> {
         check_length("the output", out.len(), self.cells.regions() * self.code.width())?;
-        Ok(Pools::new(self))
+        let pools = Pools::new(self);
+        Ok(Stream {
+            encoder: self,
+            pools,
+            ballots: Ballots::default(),
+            scratch: Default::default(),
+        })
     }
 
     /// With `colours`, the image's opponent channels, patches count by how unlike its rim they are.
@@ -175,7 +130,7 @@ impl Encoder {
     }
 
     #[inline(always)]
-    fn add_mirrored<S: Simd>(&self, simd: S, mirrored: &[f32], out: &mut [f32]) {
+    pub(super) fn add_mirrored<S: Simd>(&self, simd: S, mirrored: &[f32], out: &mut [f32]) {
         add_scaled(simd, out, self.mirror, mirrored);
         for region in out.chunks_exact_mut(self.code.width()) {
             Normalisation { power: 1.0, ..self.normalisation }.apply(region);
@@ -194,20 +149,24 @@ impl Encoder {
             descriptor.dimension(image.channels()),
             self.projection.input(),
         )?;
-        let mut pools = self.start(out)?;
+        let mut stream = self.start(out)?;
         let mut blank = true;
-        let foreground = colours.map(Foreground::new).transpose()?;
+        let colours = colours.map(Colours::new).transpose()?;
+        let foreground = colours.map(|colours| (colours, colours.rim(WHOLE)));
         let mut weights = vec![1.0; image.width()];
         for grid in descriptor.grids(image)? {
             let mut line = 0;
             descriptor.describe(self.level, image, &grid, &mut |positions, descriptors| {
                 blank = blank && descriptors.iter().all(|&value| value == 0.0);
-                if let Some(foreground) = &foreground {
+                if let Some((colours, rim)) = &foreground {
                     // A symmetry moves `positions`, so the grid says where the patches lie.
                     let centres = grid.positions(image, line);
-                    weights.iter_mut().zip(centres).for_each(|(w, at)| *w = foreground.weight(at));
+                    weights
+                        .iter_mut()
+                        .zip(centres)
+                        .for_each(|(w, at)| *w = rim.weight(colours.at(at)));
                 }
-                pools.add(positions, descriptors, &weights);
+                stream.add(positions, descriptors, &weights);
                 line += 1;
                 Ok(())
             })?;
@@ -216,7 +175,7 @@ impl Encoder {
         if blank {
             out.fill(0.0)
         } else {
-            pools.finish(out)
+            stream.pools.finish(out)
         }
         Ok(())
     }
@@ -229,13 +188,13 @@ impl Encoder {
     ) -> Result<()> {
         let input = self.projection.input();
         check_length("the descriptors", descriptors.len(), positions.len() * input)?;
-        let mut pools = self.start(out)?;
+        let mut stream = self.start(out)?;
         for (positions, descriptors) in
             positions.chunks(BATCH).zip(descriptors.chunks(BATCH * input))
         {
-            pools.add(positions, descriptors, &[1.0; BATCH]);
+            stream.add(positions, descriptors, &[1.0; BATCH]);
         }
-        pools.finish(out);
+        stream.pools.finish(out);
         Ok(())
     }
 }

@@ -51,12 +51,18 @@ impl Projection {
         self.input
     }
 
-    fn projected(&self) -> usize {
+    pub(super) fn projected(&self) -> usize {
         self.pca.as_ref().map_or(self.input, |pca| pca.count)
     }
 
     pub fn output(&self) -> usize {
         self.projected() + if self.coordinates != 0.0 { 2 } else { 0 }
+    }
+
+    /// What is appended for a coordinate in [0, 1].
+    #[inline(always)]
+    pub(super) fn appended(&self, coordinate: f32) -> f32 {
+        (coordinate - 0.5) * self.coordinates
     }
 
     pub(super) fn apply<'a>(
@@ -84,10 +90,7 @@ impl Projection {
         {
             let (values, appended) = out.split_at_mut(self.projected());
             values.copy_from_slice(&row[..values.len()]);
-            appended
-                .iter_mut()
-                .zip(position)
-                .for_each(|(out, x)| *out = (x - 0.5) * self.coordinates);
+            appended.iter_mut().zip(position).for_each(|(out, &x)| *out = self.appended(x));
         }
         out
     }

@@ -68,6 +68,13 @@ class Dataset:
             raise ValueError("The data set has no labels.")
         return self.labels
 
+    @property
+    def classes(self) -> list[str | float]:
+        """The classes in order, or the tags' names or numbers."""
+        if self.y.ndim == 1:
+            return np.unique(self.y).tolist()
+        return list(self.label_names or range(self.y.shape[1]))
+
     def take(self, rows: np.ndarray | list[int] | slice) -> "Dataset":
         """Return the images that `rows` selects: indices, a boolean mask or a slice."""
         rows = np.arange(len(self))[rows]
@@ -119,12 +126,8 @@ class Dataset:
     def _describe_labels(self) -> str:
         if self.labels is None:
             return "no labels"
-        if self.labels.ndim == 1:
-            names = np.unique(self.labels).tolist()
-            count = counted(len(names), "class")
-        else:
-            names = self.label_names or list(range(self.labels.shape[1]))
-            count = counted(len(names), "tag")
+        names = self.classes
+        count = counted(len(names), "class" if self.labels.ndim == 1 else "tag")
         shown = names if len(names) <= 4 else [*names[:3], "..."]
         return f"{count} ({', '.join(map(str, shown))})"
 

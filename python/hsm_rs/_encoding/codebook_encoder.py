@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,16 +13,23 @@ from hsm_rs import _core
 from hsm_rs._checks import Seed, check_choice, check_count, check_number, is_auto, real_array
 from hsm_rs._encoding import codebooks
 from hsm_rs._encoding.descriptors import HOG, ColorStats, DenseSIFT, Descriptor, planes_of
-from hsm_rs._encoding.image_encoder import Encode, ImageEncoder
+from hsm_rs._encoding.image_encoder import Encode, ImageEncoder, SharedPart
 from hsm_rs._encoding.layout import Layout, LayoutSpec
 from hsm_rs._encoding.names import DESCRIPTORS, HOG_CELLS, SYMMETRIES
 from hsm_rs._encoding.pictures import Described, Picture, Source
 from hsm_rs._encoding.sampling import sample_descriptors
-from hsm_rs._encoding.symmetry import standard_turn
+from hsm_rs._encoding.symmetry import Turn, standard_turn
 from hsm_rs._errors import InputError, Option
 from hsm_rs._kernel.normalizer import check_normalisation
 from hsm_rs._runtime import job, reporting_job
 from hsm_rs.io.images import View
+
+
+class _Planes(NamedTuple):
+    planes: np.ndarray
+    #: The opponent channels, if patches are weighed by them.
+    colours: np.ndarray | None
+    turn: Turn
 
 
 @dataclass(eq=False, repr=False)
@@ -58,6 +65,8 @@ class CodebookEncoder(ImageEncoder):
     #: What descriptor="sift" means, and n_components="auto" for SIFT.
     _SIFT: ClassVar[DenseSIFT] = DenseSIFT()
     _COMPONENTS: ClassVar[int | None] = 64
+    #: Whether windows can share a patch's votes even though its coordinates differ in each.
+    _SHARES_PLACED_PATCHES: ClassVar[bool] = False
 
     def _learn_codebook(
         self, run: _core.Job, points: np.ndarray, random: np.random.Generator
@@ -190,22 +199,22 @@ class CodebookEncoder(ImageEncoder):
             self.n_descriptor_values_, self.mean_, self.components_, coordinates
         )
 
-    def _planes_and_colours(
-        self, picture: Picture, descriptor: Descriptor
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        planes = planes_of(self._pixels(picture, descriptor))
-        turn = standard_turn(planes[0], self.symmetry)
+    def _planes(self, picture: Picture, symmetry: str) -> _Planes:
+        """Return what the core takes, in the standard turn of `symmetry`."""
+        assert self.descriptor_ is not None
+        planes = planes_of(self._pixels(picture, self.descriptor_))
+        turn = standard_turn(planes[0], symmetry)
         planes = turn(planes)
-        if not self.foreground:
-            return planes, None
-        if len(planes) == 3:
-            return planes, planes
-        return planes, turn(planes_of(picture.pixels(self._views()[1])))
+        if not self.foreground or len(planes) == 3:
+            return _Planes(planes, planes if self.foreground else None, turn)
+        return _Planes(planes, turn(planes_of(picture.pixels(self._views()[1]))), turn)
 
-    def _compile(self) -> Encode:
-        descriptor = self.descriptor_
+    def _core_descriptor(self) -> _core.Descriptor | None:
+        return self.descriptor_._in_core(self.symmetry) if self.descriptor_ else None
+
+    def _core_encoder(self) -> _core.Encoder:
         mirror = check_number("mirror", self.mirror, zero=True, most=1)
-        encoder = _core.Encoder(
+        return _core.Encoder(
             job(self.n_jobs),
             projection=self._projection(),
             code=self._code(),
@@ -214,11 +223,38 @@ class CodebookEncoder(ImageEncoder):
             word_floor=self._word_floor(),
             mirror=mirror if self.symmetry == "none" else 0,  # a symmetry includes it
         )
-        if descriptor and (core := descriptor._in_core(self.symmetry)):  # pooled a line at a time
-            return lambda picture, out: encoder.encode_image(
-                core, *self._planes_and_colours(picture, descriptor), out
-            )
-        if mirror and self.symmetry == "none":
+
+    def _spread(self, picture: Picture, terms: np.ndarray) -> list[np.ndarray]:
+        if (descriptor := self._core_descriptor()) is None:
+            return super()._spread(picture, terms)
+        planes, colours, turn = self._planes(picture, self.symmetry)
+        patches = self._core_encoder().code_patches(job(self.n_jobs), descriptor, planes, colours)
+        heat = np.zeros(planes.shape[1:], np.float32)
+        patches.spread(terms.astype(np.float32), heat)
+        return [turn.undone(heat)]
+
+    def _shared_parts(self) -> list[SharedPart] | None:
+        descriptor = self._core_descriptor()
+        if descriptor is None or (self.coordinates and not self._SHARES_PLACED_PATCHES):
+            return None
+        encoder = self._core_encoder()
+
+        def code(picture: Picture) -> _core.Patches:
+            planes, colours, _ = self._planes(picture, "none")
+            return encoder.code_patches(job(self.n_jobs), descriptor, planes, colours)
+
+        return [SharedPart(code, 0, np.ones(len(self.layout_), np.float32))]
+
+    def _compile(self) -> Encode:
+        encoder = self._core_encoder()
+        if descriptor := self._core_descriptor():  # pooled a line at a time
+
+            def encode(picture: Picture, out: np.ndarray) -> None:
+                planes, colours, _ = self._planes(picture, self.symmetry)
+                encoder.encode_image(descriptor, planes, colours, out)
+
+            return encode
+        if self.mirror and self.symmetry == "none":
             raise ValueError("mirror must be 0 for precomputed descriptors, and for your own.")
         if self.foreground:
             raise ValueError("foreground needs SIFT, colour, or HOG without a symmetry.")

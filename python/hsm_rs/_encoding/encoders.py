@@ -214,6 +214,7 @@ class FisherVector(_Aggregator):
     """
 
     _STATE = (*CodebookEncoder._STATE, "weights_", "variances_")
+    _SHARES_PLACED_PATCHES = True
 
     def _learn_codebook(
         self, run: _core.Job, points: np.ndarray, random: np.random.Generator

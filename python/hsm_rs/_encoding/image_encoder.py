@@ -12,8 +12,10 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from hsm_rs import _core
 from hsm_rs._encoding.layout import Layout
 from hsm_rs._encoding.pictures import Images, Picture, Source, check_images, for_each_picture
+from hsm_rs._encoding.symmetry import turned_back
 from hsm_rs._estimator import Estimator
 from hsm_rs._features import column_names
 from hsm_rs._region_features import RegionArray, RegionFeatures
@@ -32,6 +34,22 @@ class Encoded(NamedTuple):
     features: RegionArray
     #: (n, 2) `Picture.marks`, or zeros if they were not asked for.
     marks: np.ndarray
+    #: (n, 2) `Picture.size`.
+    sizes: np.ndarray
+
+    def typical_size(self) -> tuple[int, int] | None:
+        """Return the width and height of the image of median area. Descriptors have none."""
+        width, height = self.sizes[np.argsort(self.sizes.prod(axis=1))[len(self.sizes) // 2]]
+        return (int(width), int(height)) if width else None
+
+
+class SharedPart(NamedTuple):
+    """A part of the features that windows pool from patches which are coded once for all."""
+
+    code: Callable[[Picture], _core.Patches]
+    #: Where it starts along d, and what multiplies each of its regions.
+    first: int
+    scales: np.ndarray
 
 
 class _SparseRows:
@@ -100,6 +118,18 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         """Decode `picture`, and raise if it cannot be encoded. It needs no fit."""
         raise NotImplementedError
 
+    def _spread(self, picture: Picture, terms: np.ndarray) -> list[np.ndarray]:
+        """Return maps over the picture, of any resolution, that share out (N, d) `terms`.
+
+        This one knows only the regions.
+        """
+        heat = self.layout_.spread(terms.sum(axis=1))
+        return turned_back([heat], getattr(self, "symmetry", "none"))
+
+    def _shared_parts(self) -> list[SharedPart] | None:
+        """Return None if each window of a picture must be encoded on its own."""
+        return None
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.string = True
@@ -123,7 +153,8 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         images = check_images(X)
         with self._all_or_nothing():
             encoded = self._fit_encode(images, y)
-            self.training_ = Training(len(images), np.unique(encoded.marks))
+            seen = np.unique(encoded.marks)
+            self.training_ = Training(len(images), seen, image_size=encoded.typical_size())
         return encoded
 
     def fit_transform(self, X: Images, y: ArrayLike | None = None) -> RegionArray:
@@ -155,7 +186,7 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         return np.array(list(marks), np.uint64).reshape(-1, 2)
 
     def encode(self, X: Images, marked: bool = True) -> Encoded:
-        """Return the features of `transform`, and (n, 2) hashes that tell copies of a picture."""
+        """Return the features of `transform`, with each picture's size and its hashes."""
         check_is_fitted(self, "region_shape_")
         images = check_images(X)
         parts = cluster.shards(len(images), _SHARD)
@@ -168,20 +199,20 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         results = cluster.map_shards(partial(self._encode_here, marked, False), tasks)
         dense = self._dense_output(len(images))
         rows = _SparseRows()
-        marks = []
+        marks, sizes = [], []
         for part, result in zip(
             parts, progress_bar("Encoding", self.verbose, results, len(tasks)), strict=True
         ):
             marks.append(result.marks)
+            sizes.append(result.sizes)
             if dense is not None:
                 dense[part] = result.features
                 continue
             matrix = result.features.matrix
             for span in map(slice, matrix.indptr, matrix.indptr[1:]):
                 rows.append(matrix.indices[span], matrix.data[span])
-        return Encoded(
-            rows.features(*self.region_shape_) if dense is None else dense, np.vstack(marks)
-        )
+        features = rows.features(*self.region_shape_) if dense is None else dense
+        return Encoded(features, np.vstack(marks), np.vstack(sizes))
 
     def _dense_output(self, count: int) -> np.ndarray | None:
         if self.sparse_output:
@@ -198,12 +229,14 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         dense = self._dense_output(len(images))
         rows = _SparseRows()
         marks = np.zeros((len(images), 2), np.uint64)
+        sizes = np.zeros((len(images), 2), np.int64)
 
         def nonzeros(picture: Picture) -> tuple[np.ndarray, np.ndarray] | None:
             out = (
                 np.empty(self.region_shape_, np.float32) if dense is None else dense[picture.index]
             )
             encode(picture, out)
+            sizes[picture.index] = picture.size
             if marked:
                 marks[picture.index] = picture.marks()
             if dense is not None:
@@ -214,7 +247,8 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         results = for_each_picture(nonzeros, images, range(len(images)), self.n_jobs, first)
         for row in filter(None, progress_bar("Encoding", verbose, results, len(images))):
             rows.append(*row)
-        return Encoded(rows.features(*self.region_shape_) if dense is None else dense, marks)
+        features = rows.features(*self.region_shape_) if dense is None else dense
+        return Encoded(features, marks, sizes)
 
 
 def _portable(image: Source) -> Source:

@@ -62,9 +62,10 @@ class JoinedEncoder(ImageEncoder):
         rows = sample_rows(len(images), targets)
         with self._all_or_nothing():
             seen = self._learn(images)
-            features, marks = self.encode(images.take(rows.tolist()))
-            self._balance(features, targets and targets[rows])
-            self.training_ = Training(len(images), np.union1d(seen, marks))
+            sample = self.encode(images.take(rows.tolist()))
+            self._balance(sample.features, targets and targets[rows])
+            seen = np.union1d(seen, sample.marks)
+            self.training_ = Training(len(images), seen, image_size=sample.typical_size())
         return self
 
     def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
@@ -73,8 +74,9 @@ class JoinedEncoder(ImageEncoder):
         targets = None if y is None else check_targets(y, len(images))
         rows = sample_rows(len(images), targets)
         self._learn(images)
-        features, marks = self.encode(images)
+        encoded = self.encode(images)
+        features = encoded.features
         sample = features if len(rows) == len(images) else features[rows]
         self._balance(sample, targets and targets[rows])
         self._rescale(features)
-        return Encoded(features, marks)
+        return encoded

@@ -12,6 +12,9 @@ from hsm_rs._core import MAX_REGIONS
 from hsm_rs._runtime import batches, zeros
 from hsm_rs._schema import Saved
 
+#: Of a map of the regions. The usual grids divide it.
+_MAP_SIDE = 48
+
 
 def _grid(rows: int, columns: int, shifted: bool = False) -> list[tuple[float, ...]]:
     """Cells by rows; `shifted` gives those that lie half a cell further in."""
@@ -105,6 +108,12 @@ class Layout(Saved):
         common = np.maximum(sides, 0).prod(axis=2)
         return common / np.sqrt(np.outer(common.diagonal(), common.diagonal()))
 
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Return a square map on which each region's value lies evenly."""
+        boxes = self.boxes
+        down, across = (_coverage(boxes[:, axis::2], _MAP_SIDE) for axis in (1, 0))
+        return (down.T * values) @ across
+
 
 LayoutSpec: TypeAlias = ArrayLike | Layout
 
@@ -115,6 +124,20 @@ def _coverage(intervals: np.ndarray, count: int) -> np.ndarray:
     edges = np.arange(count + 1) / count
     lengths = np.minimum(high[:, None], edges[1:]) - np.maximum(low[:, None], edges[:-1])
     return np.maximum(lengths, 0) / (high - low)[:, None]
+
+
+def resampled(heat: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a map on a grid of another shape, with the same sum over any part of it."""
+    cells = (np.c_[:count, 1 : count + 1] / count for count in heat.shape)
+    down, across = (_coverage(*axis).astype(heat.dtype) for axis in zip(cells, shape, strict=True))
+    return down.T @ heat @ across
+
+
+def region_shares(layout: LayoutSpec, height: int, width: int) -> np.ndarray:
+    """Return the share of each region that each place of a map has, as (N, height * width)."""
+    boxes = Layout(layout).boxes
+    down, across = _coverage(boxes[:, 1::2], height), _coverage(boxes[:, ::2], width)
+    return (down[:, :, None] * across[:, None]).reshape(len(boxes), -1).astype(np.float32)
 
 
 def pool_regions(
@@ -143,7 +166,6 @@ def pool_regions(
     """
     check_choice("pooling", pooling, ["mean", "max"])
     maps = np.asarray(feature_maps)
-    boxes = Layout(layout).boxes
     if maps.dtype.kind not in "biuf":
         raise ValueError(f"feature_maps must hold real numbers, but its type is {maps.dtype}.")
     if maps.ndim != 4 or 0 in maps.shape[1:] or channel_axis not in (1, 3, -3, -1):
@@ -153,9 +175,8 @@ def pool_regions(
             "Reshape a transformer's patch tokens to their grid first."
         )
     n, height, width, depth = np.moveaxis(maps, channel_axis, -1).shape
-    down, across = _coverage(boxes[:, 1::2], height), _coverage(boxes[:, ::2], width)
-    shares = (down[:, :, None] * across[:, None]).reshape(len(boxes), -1).astype(np.float32)
-    out = zeros((n, len(boxes), depth), np.float32, "The pooled features", "Pool fewer images.")
+    shares = region_shares(layout, height, width)
+    out = zeros((n, len(shares), depth), np.float32, "The pooled features", "Pool fewer images.")
     for rows in batches(n, 4 * height * width * depth, 1 << 22):
         part = np.moveaxis(maps[rows].astype(np.float32, copy=False), channel_axis, -1)
         part = part.reshape(len(part), -1, depth)

@@ -14,11 +14,11 @@ from hsm_rs._checks import check_choice, check_count, is_auto
 from hsm_rs._encoding.blend import blend
 from hsm_rs._encoding.image_encoder import Encode, ImageEncoder
 from hsm_rs._encoding.joined import JoinedEncoder, check_weights
-from hsm_rs._encoding.layout import Layout, LayoutSpec, pool_regions
+from hsm_rs._encoding.layout import Layout, LayoutSpec, pool_regions, region_shares
 from hsm_rs._encoding.names import PRECISIONS, SYMMETRIES
 from hsm_rs._encoding.network import local_folder
 from hsm_rs._encoding.pictures import Picture, Source
-from hsm_rs._encoding.symmetry import turns
+from hsm_rs._encoding.symmetry import turned_back, turns
 from hsm_rs._features import Features
 from hsm_rs._region_features import RegionArray
 from hsm_rs._runtime import job, serial_blas, thread_count
@@ -151,6 +151,33 @@ class NetworkEncoder(JoinedEncoder):
         for span in self._spans():
             pooled[:, span] /= np.linalg.norm(pooled[:, span], axis=1, keepdims=True).clip(1e-30)
         self._rescale(pooled[None])
+
+    def _spread(self, picture: Picture, terms: np.ndarray) -> list[np.ndarray]:
+        """Every step from a layer's map is linear, once the lengths of its pools are known."""
+        from hsm_rs._encoding.backbone import backbone
+
+        network = backbone(self.network_, self.device, self.precision)
+        images = turns(picture.pixels(self._views()[0]), self.symmetry)
+        passes = [network(pixels, thread_count(self.n_jobs)) for pixels in images]
+        whole = np.outer(np.eye(len(terms))[self.layout_.areas.argmax()], 1)
+        heats = []
+        for part, (span, mixing) in enumerate(zip(self._spans(), self.mixing_, strict=True)):
+            if not part and self.network_.has_token:
+                continue  # a class token has no place
+            maps = np.concatenate([one.maps[part - 1] for one in passes])
+            turned, depth, *shape = maps.shape
+            places = maps.reshape(turned, depth, -1)
+            shares = region_shares(self.layout_, *shape) if part else whole / places.shape[2]
+            shares = np.broadcast_to(shares, (len(terms), places.shape[2]))
+            pools = shares @ places.sum(axis=0).T
+            lengths = np.linalg.norm(pools, axis=1, keepdims=True).clip(1e-30)
+            features = mixing @ (pools / lengths)
+            slopes = np.divide(
+                terms[:, span], features, np.zeros_like(features), where=features != 0
+            )
+            by_place = np.einsum("pi,tpi->ti", shares, mixing.T @ slopes / lengths @ places)
+            heats += turned_back(list(by_place.reshape(turned, *shape)), self.symmetry)
+        return heats
 
     def _compile(self) -> Encode:
         from hsm_rs._encoding.backbone import backbone

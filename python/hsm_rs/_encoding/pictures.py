@@ -7,12 +7,14 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 from xxhash import xxh3_64_intdigest
 
 from hsm_rs._checks import real_array
 from hsm_rs._features import FLOAT32_RANGE
+from hsm_rs._images.checks import Size
 from hsm_rs._runtime import map_in_threads, thread_count
-from hsm_rs.io.images import ImageError, ImageLike, View, as_view, open_views, read_bytes
+from hsm_rs.io.images import ImageError, ImageLike, View, Views, as_view, open_views, read_bytes
 
 Source: TypeAlias = ImageLike | tuple[ArrayLike, ArrayLike | None]
 Images: TypeAlias = Iterable[Source]
@@ -37,10 +39,12 @@ class Picture:
         self.index = index
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         self.decoded: dict[View, np.ndarray] = {}
+        #: Its width and height before any scaling, once it has been read.
+        self.size: Size = (0, 0)
         self._views: Sequence[View] = ()
         # Not cached properties: before Python 3.12, all threads would wait for one lock.
         self._bytes: bytes | None = None
-        self._reader: Callable[[View], np.ndarray] | None = None
+        self._reader: Views | None = None
 
     def _content(self, path: str) -> bytes:
         if self._bytes is None:
@@ -49,9 +53,13 @@ class Picture:
 
     def _read(self, view: View) -> np.ndarray:
         if self.path is None:
-            return as_view(cast(ArrayLike, self.source), view)
+            source = cast(ArrayLike, self.source)
+            pixels = as_view(source, view)
+            self.size = source.size if isinstance(source, Image.Image) else np.shape(source)[1::-1]
+            return pixels
         self._reader = self._reader or open_views(self._content(self.path), self.path, self._views)
-        return self._reader(view)
+        self.size = self._reader.size
+        return self._reader.pixels(view)
 
     def expect(self, views: Sequence[View]) -> None:
         """Name all the views that may be asked for. Only the first call counts."""
@@ -87,7 +95,7 @@ class SharedImages(Sequence[Source]):
     def __init__(self, images: Sequence[Source], views: Sequence[View]) -> None:
         self._images = images
         self._views = views
-        self._kept: dict[int, dict[View, np.ndarray]] = {}
+        self._kept: dict[int, tuple[dict[View, np.ndarray], Size]] = {}
         self._room = _KEPT_BYTES if views else 0
 
     def __len__(self) -> int:
@@ -106,10 +114,10 @@ class SharedImages(Sequence[Source]):
     def prepare(self, picture: Picture) -> None:
         picture.expect(self._views)
         if picture.index in self._kept:
-            picture.decoded = self._kept[picture.index]
+            picture.decoded, picture.size = self._kept[picture.index]
         elif self._room > 0:
             self._room -= sum(picture.pixels(view).nbytes for view in set(self._views))
-            self._kept[picture.index] = picture.decoded
+            self._kept[picture.index] = (picture.decoded, picture.size)
 
 
 def among(marks: np.ndarray, known: np.ndarray) -> np.ndarray:

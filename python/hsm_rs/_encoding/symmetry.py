@@ -15,6 +15,15 @@ def turns(pixels: np.ndarray, symmetry: str) -> list[np.ndarray]:
     return [np.rot90(side, quarters) for side in mirrored for quarters in range(4)]
 
 
+def turned_back(maps: list[np.ndarray], symmetry: str) -> list[np.ndarray]:
+    """Undo `turns` on a map for each turn. A single map is shared evenly among them."""
+    count = len(turns(maps[0], symmetry))
+    maps = maps if len(maps) == count else [maps[0] / count] * count
+    sides = max(count // 2, 1)
+    upright = [np.rot90(heat, -(number % sides)) for number, heat in enumerate(maps)]
+    return [heat[:, ::-1] if number >= sides else heat for number, heat in enumerate(upright)]
+
+
 def _leaning(profile: np.ndarray) -> float:
     """Return how far values lean towards their end: the opposite, exactly, if they are reversed."""
     half = len(profile) // 2
@@ -33,6 +42,10 @@ class Turn(NamedTuple):
         """Turn (C, H, W) planes."""
         flipped = planes[:, :: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
         return np.ascontiguousarray(flipped.swapaxes(1, 2) if self.transpose else flipped)
+
+    def undone(self, plane: np.ndarray) -> np.ndarray:
+        """Turn an (H, W) plane back."""
+        return Turn(self.flip_x, self.flip_y)((plane.T if self.transpose else plane)[None])[0]
 
 
 def standard_turn(plane: np.ndarray, symmetry: str) -> Turn:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from hsm_rs._checks import check_choice
 from hsm_rs._encoding.balance import balance
-from hsm_rs._encoding.image_encoder import Encode, ImageEncoder
+from hsm_rs._encoding.image_encoder import Encode, ImageEncoder, SharedPart
 from hsm_rs._encoding.joined import JoinedEncoder, check_weights
 from hsm_rs._encoding.layout import Layout, LayoutSpec
 from hsm_rs._encoding.pictures import Picture, Source
@@ -169,13 +169,28 @@ class EncoderUnion(JoinedEncoder):
         for part in self._parts():
             part._inspect(picture)
 
+    def _used_parts(self) -> list[tuple[ImageEncoder, slice, np.ndarray]]:
+        """Return each part that has a weight, where it lies along d, and its regions' factors."""
+        parts = zip(self._parts(), self._spans(), self._factors().T, strict=True)
+        return [(part, span, scales) for part, span, scales in parts if scales.any()]
+
+    def _spread(self, picture: Picture, terms: np.ndarray) -> list[np.ndarray]:
+        parts = self._used_parts()
+        return [heat for part, span, _ in parts for heat in part._spread(picture, terms[:, span])]
+
+    def _shared_parts(self) -> list[SharedPart] | None:
+        shared = []
+        for part, span, scales in self._used_parts():
+            if (own := part._shared_parts()) is None:
+                return None
+            shared += [SharedPart(code, span.start + at, scales * by) for code, at, by in own]
+        return shared
+
     def _compile(self) -> Encode:
         views = self._views()
-        parts = zip(self._parts(), self._spans(), self._factors().T[:, :, None], strict=True)
         steps = [
-            (part._compile(), part.region_shape_, span, scale)
-            for part, span, scale in parts
-            if scale.any()
+            (part._compile(), part.region_shape_, span, scales[:, None])
+            for part, span, scales in self._used_parts()
         ]
 
         def encode(picture: Picture, out: np.ndarray) -> None:

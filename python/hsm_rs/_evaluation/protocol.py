@@ -9,14 +9,14 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._encoding.image_encoder import ImageEncoder
+from hsm_rs._encoding.network_encoder import NetworkEncoder
 from hsm_rs._encoding.pictures import among
 from hsm_rs._errors import InputError
 from hsm_rs._evaluation.results import Evaluation, Outcome, Stopwatch
 from hsm_rs._evaluation.splits import Protocol, Split
-from hsm_rs._metrics import mean_average_precision, mean_class_accuracy
+from hsm_rs._recipes.training import split_encoder
 from hsm_rs._region_features import RegionArray
 from hsm_rs._runtime import batches, progress_bar
-from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs._svm.cross_validation import HSMClassifierCV
 from hsm_rs._targets import check_targets
 from hsm_rs.io.datasets import Dataset
@@ -26,13 +26,16 @@ _BATCH_BYTES = 1 << 29
 
 
 class _Trial(NamedTuple):
-    classifier: BaseHSMClassifier
+    model: Pipeline
     #: Its scores of the test images.
     values: np.ndarray
 
 
-def with_baseline(tail: Pipeline) -> dict[str, Pipeline]:
+def with_baseline(recipe: Pipeline) -> dict[str, Pipeline]:
     """Name the steps after the encoder, preceded by the same steps without HSM, HSF or SSH."""
+    encoder, tail = split_encoder(recipe)
+    if isinstance(encoder, NetworkEncoder) and encoder.relate:  # R is in the features themselves
+        return {"HSM": tail}
     plain = clone(tail)
     if "self_similarity" in tail.named_steps:
         step = tail["self_similarity"]
@@ -48,6 +51,18 @@ def with_baseline(tail: Pipeline) -> dict[str, Pipeline]:
     else:
         plain[-1].set_params(relationship="identity")
     return {"SPM": plain, "HSM": tail}
+
+
+def _note_training_scores(
+    outcome: Outcome, model: Pipeline, X: RegionArray, rows: np.ndarray
+) -> None:
+    """Held-out scores show wrong labels best, but of many images only a sample has them."""
+    held_out = model[-1].held_out_
+    outcome.are_held_out = held_out is not None and len(held_out.rows) > 0.9 * len(rows)
+    if outcome.are_held_out:
+        outcome.training_scores = (rows[held_out.rows], held_out.scores)
+    else:
+        outcome.training_scores = (rows, model.decision_function(X))
 
 
 def _run_methods(
@@ -68,10 +83,10 @@ def _run_methods(
         images = data.take(rows).paths or []
         if learn:
             with watch.timing("encode training"):
-                X, data.marks[rows] = encoder.fit_encode(images, data.y[rows])
+                X, data.marks[rows], _ = encoder.fit_encode(images, data.y[rows])
         else:
             with watch.timing("encode test"):
-                X, data.marks[rows] = encoder.encode(images)
+                X, data.marks[rows], _ = encoder.encode(images)
         return X
 
     X = features(train, learn=True)
@@ -79,6 +94,7 @@ def _run_methods(
     for name, method in methods.items():
         with result.methods[name].watch.timing("fit"):
             models[name] = clone(method).fit(X, data.y[train])
+        _note_training_scores(result.methods[name], models[name], X, train)
     row_bytes = 4 * X.shape[1] * X.shape[2]
     del X
     parts: dict[str, list[np.ndarray]] = {name: [] for name in models}
@@ -87,7 +103,12 @@ def _run_methods(
         for name, model in models.items():
             with result.methods[name].watch.timing("predict"):
                 parts[name].append(model.decision_function(X))
-    return {name: _Trial(models[name][-1], np.concatenate(parts[name])) for name in models}
+    encoder = encoder or (data.pipeline and split_encoder(data.pipeline)[0])
+    front = [("encoder", encoder)] if encoder else []
+    return {
+        name: _Trial(Pipeline([*front, *model.steps]), np.concatenate(parts[name]))
+        for name, model in models.items()
+    }
 
 
 def _run_round(
@@ -100,15 +121,6 @@ def _run_round(
         watch = result.methods[name].watch
         trials |= _run_methods(result, recipe[0], {name: recipe[1:]}, split, watch)
     return trials
-
-
-def _score(
-    data: Dataset, test: np.ndarray, predicted: np.ndarray, values: np.ndarray, eleven_point: bool
-) -> float:
-    if data.y.ndim == 1:
-        return mean_class_accuracy(data.y[test], predicted)
-    weights = None if data.difficult is None else ~data.difficult[test]
-    return mean_average_precision(data.y[test], values, eleven_point=eleven_point, weights=weights)
 
 
 def evaluate(
@@ -129,10 +141,7 @@ def evaluate(
     check_targets(data.y, len(data))  # before the slow part
     if data.X is None:
         data = replace(data, marks=np.zeros((len(data), 2), np.uint64))
-    metric = "mean per-class accuracy"
-    if data.y.ndim == 2:
-        metric = "11-point mAP" if eleven_point else "mean average precision"
-    result = Evaluation(data, metric, {name: Outcome() for name in methods})
+    result = Evaluation(data, {name: Outcome() for name in methods}, eleven_point=eleven_point)
 
     for number in progress_bar("Rounds", verbose, range(protocol.n_rounds(data))):
         for _ in range(2):  # a split that is mostly copies is drawn again, now that they are known
@@ -151,10 +160,5 @@ def evaluate(
         result.splits.append((train, test[fresh]))
         result.copies.append(int(np.count_nonzero(~fresh)))
         for name, outcome in result.methods.items():
-            classifier, values = trials[name].classifier, trials[name].values[fresh]
-            predicted = classifier.decide(values)
-            outcome.scores.append(100 * _score(data, test[fresh], predicted, values, eleven_point))
-            outcome.values.append(values)
-            outcome.predictions.append(predicted)
-            outcome.R = classifier.R_
+            result.record(outcome, trials[name].model, trials[name].values[fresh])
     return result

@@ -8,9 +8,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import stats
+from sklearn.pipeline import Pipeline
 
+from hsm_rs._evaluation.by_class import Answers
 from hsm_rs._evaluation.splits import Split
 from hsm_rs._files.archives import Json
+from hsm_rs._metrics import (
+    average_precisions,
+    mean_average_precision,
+    mean_class_accuracy,
+    metric_name,
+)
+from hsm_rs._svm.base import BaseHSMClassifier
+from hsm_rs._svm.scores import class_scores
 from hsm_rs.io.datasets import Dataset
 
 
@@ -36,11 +46,20 @@ class Outcome:
 
     scores: list[float] = field(default_factory=list)
     watch: Stopwatch = field(default_factory=Stopwatch)
-    #: The test images' decision values and predictions.
+    #: The test images' decision values, their predictions, and any probabilities.
     values: list[np.ndarray] = field(default_factory=list)
     predictions: list[np.ndarray] = field(default_factory=list)
-    #: R of the last round.
-    R: np.ndarray | None = None
+    probabilities: list[np.ndarray] = field(default_factory=list)
+    #: The last round's trained steps, from the encoder on if there is one.
+    model: Pipeline | None = None
+    #: The rows of its training images and their decision values, which may be held-out ones.
+    training_scores: tuple[np.ndarray, np.ndarray] = (np.zeros(0, int), np.zeros(0))
+    are_held_out: bool = False
+
+    @property
+    def classifier(self) -> BaseHSMClassifier:
+        assert self.model is not None
+        return self.model[-1]
 
     @property
     def mean(self) -> float:
@@ -54,24 +73,75 @@ class Outcome:
 @dataclass
 class Evaluation:
     data: Dataset
-    metric: str
     methods: dict[str, Outcome]
     splits: list[Split] = field(default_factory=list)
     #: For each round, the test images that were left out as copies of training images.
     copies: list[int] = field(default_factory=list)
     #: The stages that all methods share.
     watch: Stopwatch = field(default_factory=Stopwatch)
+    eleven_point: bool = False
+    #: For a saved model, the number of its training images. A split then holds those it saw.
+    n_trained: int | None = None
+    #: The training images of a fixed split, which a saved model is not scored on.
+    n_skipped: int = 0
+
+    @property
+    def metric(self) -> str:
+        return metric_name(self.data.y.ndim == 2, self.eleven_point)
 
     @property
     def classes(self) -> list[Json]:
-        if self.data.y.ndim == 1:
-            return np.unique(self.data.y).tolist()
-        return list(self.data.label_names or range(self.data.y.shape[1]))
+        """Those of the data, or of a saved model, which may know more."""
+        if self.n_trained is None or self.data.y.ndim == 2:
+            return list(self.data.classes)
+        (outcome,) = self.methods.values()
+        return outcome.classifier.classes_.tolist()
 
     def sizes(self) -> tuple[int, int]:
         """Return the mean numbers of training and of test images in a round."""
         n_train, n_test = np.mean([list(map(len, split)) for split in self.splits], axis=0)
-        return round(n_train), round(n_test)
+        return round(n_train) if self.n_trained is None else self.n_trained, round(n_test)
+
+    def _counted(self, test: np.ndarray) -> np.ndarray | None:
+        return None if self.data.difficult is None else ~self.data.difficult[test]
+
+    def record(self, outcome: Outcome, model: Pipeline, values: np.ndarray) -> None:
+        """Add a method's decision values for the test images of the latest split."""
+        _, test = self.splits[-1]
+        truth = self.data.y[test]
+        outcome.model = model
+        predicted = outcome.classifier.decide(values)
+        if truth.ndim == 1:
+            score = mean_class_accuracy(truth, predicted)
+        else:
+            score = mean_average_precision(
+                truth, values, eleven_point=self.eleven_point, weights=self._counted(test)
+            )
+        outcome.scores.append(100 * score)
+        outcome.values.append(values)
+        outcome.predictions.append(predicted)
+        if outcome.classifier.calibration_ is not None:
+            outcome.probabilities.append(outcome.classifier.calibrate(values))
+
+    def answers(self, outcome: Outcome) -> Answers:
+        tests = [test for _, test in self.splits]
+        test = np.concatenate(tests)
+        truth, predicted = self.data.y[test], np.concatenate(outcome.predictions)
+        scores = class_scores(np.concatenate(outcome.values))
+        odds = np.concatenate(outcome.probabilities) if outcome.probabilities else None
+        if truth.ndim == 1:
+            classes = outcome.classifier.classes_
+            is_true, is_given = (labels[:, None] == classes for labels in (truth, predicted))
+            return Answers(classes.tolist(), is_true, is_given, scores, odds, None)
+        by_round = [
+            average_precisions(self.data.y[rows], values, self.eleven_point, self._counted(rows))
+            for rows, values in zip(tests, outcome.values, strict=True)
+        ]
+        precisions = np.ma.masked_invalid(by_round).mean(axis=0).filled(np.nan)
+        is_given = predicted > 0
+        if self.data.difficult is not None:
+            is_given &= ~self.data.difficult[test]
+        return Answers(self.classes, truth > 0, is_given, scores, odds, precisions)
 
     def gain(self) -> tuple[float, float | None]:
         """Return the last method's lead over the first, and its p-value.
@@ -100,6 +170,7 @@ class Evaluation:
                 "std": o.std,
                 "scores": o.scores,
                 "seconds": o.watch.means(rounds),
+                **self.answers(o).summary(),
             }
             for name, o in self.methods.items()
         }

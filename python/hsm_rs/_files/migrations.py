@@ -74,6 +74,7 @@ def _classifier_from_1(state: dict[str, object], count: int | None) -> None:
     alpha[:, old.support_] = old.dual_coef_
     model = old.model(np.asarray(state["R_"]), np.asarray(state["intercept_"]))
     state.update(model_=model, alpha_=alpha, mean_weights_=None, label_names_=None)
+    state.update(held_out_=None, calibration_=None)
 
 
 def _from_1(record: Record) -> None:
@@ -84,6 +85,8 @@ def _from_1(record: Record) -> None:
         record.parameters.update(symmetry="none", foreground=False, min_size=None)
     if record.name in ("FisherVector", "VLAD"):
         record.parameters["word_floor"] = 0.0
+    if record.name in ("HSMClassifier", "HSMClassifierCV"):
+        record.parameters["probability"] = False
     if record.name == "HSMClassifierCV":
         record.parameters["relationship"] = "shared"
     if not state:

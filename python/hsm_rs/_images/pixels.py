@@ -1,7 +1,7 @@
 """Decoded pixels to float32 grey or RGB in [0, 1], at a given size."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from PIL import Image
@@ -29,6 +29,7 @@ class Raster:
     zero_is_white: bool = False
     profile: bytes | None = None
     orientation: int = 1  # as in EXIF
+    levels: Levels | None = None  # if they are settled; otherwise the values decide
 
     @classmethod
     def from_bands(cls, bands: np.ndarray, full_scale: int | None) -> "Raster":
@@ -42,6 +43,13 @@ class Raster:
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
 
+    def __getitem__(self, part: tuple[slice, slice]) -> "Raster":
+        alpha, missing = (None if a is None else a[part] for a in (self.alpha, self.missing))
+        return replace(self, values=self.values[part], alpha=alpha, missing=missing)
+
+    def find_levels(self) -> Levels:
+        return _levels(_filled(self)[0], self.full_scale)
+
 
 def pil_transform(image: Image.Image) -> "ImageCmsTransform | None":
     """Return the transform to sRGB that the image's profile asks for. It needs only the header."""
@@ -51,10 +59,8 @@ def pil_transform(image: Image.Image) -> "ImageCmsTransform | None":
     return transform_to_srgb(profile, _opaque_mode(image))
 
 
-def from_pil(image: Image.Image, color: bool, size: Size) -> np.ndarray:
-    """Convert a loaded PIL image of any mode."""
-    if image.mode[0] in "IF":  # Pillow's own conversions would clip these at 255
-        return from_raster(_deep_grey(image), color, size)
+def shown_bytes(image: Image.Image, color: bool, size: Size) -> np.ndarray:
+    """Return a PIL image of up to eight bits as sRGB or grey bytes, on white."""
     transform = pil_transform(image)
     stored_mode = _opaque_mode(image)
     if image.has_transparency_data:
@@ -62,12 +68,19 @@ def from_pil(image: Image.Image, color: bool, size: Size) -> np.ndarray:
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
     if transform is not None:
-        image = transform.apply(_resized(_in_mode(image, stored_mode), size))
+        image = transform.apply(resized(_in_mode(image, stored_mode), size))
     elif image.mode not in ("L", "RGB"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    values = np.asarray(_resized(_in_mode(image, "RGB" if color else "L"), size))
+    return np.asarray(resized(_in_mode(image, "RGB" if color else "L"), size))
+
+
+def from_pil(image: Image.Image, color: bool, size: Size, white: float | None = None) -> np.ndarray:
+    """Convert a loaded PIL image of any mode. `white` is its level, if that is settled."""
+    if image.mode[0] in "IF":  # Pillow's own conversions would clip these at 255
+        return from_raster(deep_grey(image), color, size)
+    values = shown_bytes(image, color, size)
     # Eight bits are made for display, so low contrast is meant; only a dim picture is scaled.
-    _, white = find_levels(values, 255, stretch_faint=False)
+    white = white or find_levels(values, 255, stretch_faint=False)[1]
     pixels = values.astype(np.float32)
     pixels /= white
     return pixels if white == 255 else pixels.clip(0, 1)
@@ -76,7 +89,8 @@ def from_pil(image: Image.Image, color: bool, size: Size) -> np.ndarray:
 def from_raster(raster: Raster, color: bool, size: Size) -> np.ndarray:
     """Convert the samples of a file."""
     values, missing = _filled(raster)
-    levels = _levels(values, raster.full_scale)
+    levels = raster.levels or _levels(values, raster.full_scale)
+    white = 255 if raster.levels else None
     is_nominal = levels == (0, raster.full_scale)
     n_colors = values.shape[2]
     is_plain_grey = n_colors == 1 and raster.alpha is None
@@ -86,7 +100,7 @@ def from_raster(raster: Raster, color: bool, size: Size) -> np.ndarray:
     if is_nominal and fits_bytes and not (raster.is_premultiplied or raster.zero_is_white):
         alpha = None if raster.alpha is None else _top_byte(raster.alpha)
         image = _pil_image(_top_byte(values), alpha, missing, raster.profile)
-        return from_pil(image, color, size)
+        return from_pil(image, color, size, white)
 
     shown = _scaled(values, levels)
     alpha = _opacity(raster, levels)
@@ -98,12 +112,13 @@ def from_raster(raster: Raster, color: bool, size: Size) -> np.ndarray:
     # Pillow manages colour in eight bits only.
     if n_colors == 4 or has_profile or raster.full_scale == 255:
         alpha = None if alpha is None else _rounded(alpha)
-        return from_pil(_pil_image(_rounded(shown), alpha, missing, raster.profile), color, size)
+        image = _pil_image(_rounded(shown), alpha, missing, raster.profile)
+        return from_pil(image, color, size, white)
     return _from_floats(shown, alpha, missing, color, size)
 
 
-def from_array(array: np.ndarray, color: bool, size: Size) -> np.ndarray:
-    """Convert a non-empty numeric array, perhaps masked, of shape (H, W) or (H, W, 1 | 3 | 4)."""
+def open_array(array: np.ndarray) -> Image.Image | Raster:
+    """Wrap a non-empty numeric array, perhaps masked, of shape (H, W) or (H, W, 1 | 3 | 4)."""
     bands = np.atleast_3d(np.asarray(array))
     missing = None
     if np.ma.is_masked(array):
@@ -112,15 +127,25 @@ def from_array(array: np.ndarray, color: bool, size: Size) -> np.ndarray:
         bands = np.where(missing[..., None], bands.dtype.type(0), bands)
     is_float = bands.dtype.kind == "f"
     if not is_float and bands.dtype.type is not np.uint16:
-        return from_pil(_pil_image_of_integers(bands, missing), color, size)
+        return _pil_image_of_integers(bands, missing)
 
     raster = Raster.from_bands(bands, None if is_float else 65535)
     raster.missing = missing
-    values, missing = _filled(raster)
     if is_float:
         _check_floats(bands)
-    levels = find_levels(values, raster.full_scale or 1, stretch_faint=not is_float)
-    return _from_floats(_scaled(values, levels), _opacity(raster, levels), missing, color, size)
+    values, _ = _filled(raster)
+    raster.levels = find_levels(values, raster.full_scale or 1, stretch_faint=not is_float)
+    return raster
+
+
+def from_array(array: np.ndarray, color: bool, size: Size) -> np.ndarray:
+    """Convert what `open_array` takes. Floats and 16 bits never pass through eight."""
+    opened = open_array(array)
+    if isinstance(opened, Image.Image):
+        return from_pil(opened, color, size)
+    values, missing = _filled(opened)
+    levels = cast(Levels, opened.levels)
+    return _from_floats(_scaled(values, levels), _opacity(opened, levels), missing, color, size)
 
 
 def _pil_image_of_integers(bands: np.ndarray, missing: np.ndarray | None) -> Image.Image:
@@ -152,7 +177,7 @@ def _check_floats(array: np.ndarray) -> None:
         )
 
 
-def _deep_grey(image: Image.Image) -> Raster:
+def deep_grey(image: Image.Image) -> Raster:
     stored = np.asarray(image)
     # Pillow opens a deep PGM as 32-bit integers, rescaled to 16 bits.
     is_16_bit = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
@@ -237,7 +262,7 @@ def _from_floats(
         planes = [_LUMA[0] * planes[0] + _LUMA[1] * planes[1] + _LUMA[2] * planes[2]]
     if size != shown.shape[1::-1]:
         images = [Image.fromarray(np.ascontiguousarray(plane)) for plane in planes]
-        planes = [np.asarray(_resized(image, size)) for image in images]
+        planes = [np.asarray(resized(image, size)) for image in images]
     if color:
         return np.stack(planes * (3 // len(planes)), axis=2).clip(0, 1)
     return planes[0].clip(0, 1)
@@ -278,10 +303,13 @@ def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _resized(image: Image.Image, size: Size) -> Image.Image:
-    if size == image.size:
+def resized(
+    image: Image.Image, size: Size, box: tuple[int, int, int, int] | None = None
+) -> Image.Image:
+    """Return the image, or the part `box` of it, at `size`."""
+    if size == image.size and box is None:
         return image
-    return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
+    return image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3)
 
 
 def _in_unit_range(low: float, high: float) -> bool:

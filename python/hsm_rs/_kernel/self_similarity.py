@@ -19,9 +19,12 @@ from hsm_rs._runtime import batches, job, zeros
 Selection = slice | Sequence[int] | np.ndarray | None
 
 
+def _pairs(regions: np.ndarray, diagonal: bool) -> np.ndarray:
+    return regions[np.transpose(np.triu_indices(len(regions), k=0 if diagonal else 1))]
+
+
 def _products(run: _core.Job, x: Features, regions: np.ndarray, diagonal: bool) -> np.ndarray:
-    pairs = regions[np.transpose(np.triu_indices(len(regions), k=0 if diagonal else 1))]
-    return region_kernels(run, None, x, None, pairs, x.values.dtype)
+    return region_kernels(run, None, x, None, _pairs(regions, diagonal), x.values.dtype)
 
 
 def self_similarity(
@@ -136,6 +139,24 @@ class SelfSimilarity(StatelessTransformer):
         if not kept.shape[1] + products.shape[1]:
             raise ValueError("keep and compare leave no features. Choose more regions.")
         return kept, products * check_number("weight", self.weight, zero=True) ** 0.5
+
+    def _terms_before(self, X: FeatureInput, terms: np.ndarray) -> np.ndarray:
+        """Share out terms of one image's output among its (N, d) input values.
+
+        A product's term goes to each word as that adds to it, half in either region.
+        """
+        x = self._check_stateless_input(X)
+        values = x.dense_rows(np.arange(1)).reshape(x.shape[1:]).astype(np.float64)
+        count, words = values.shape
+        keep, compare = _select("keep", self.keep, count), _select("compare", self.compare, count)
+        kept, of_products = np.split(terms, [len(keep) * words])
+        p, q = _pairs(compare, self.diagonal).T
+        products = (values @ values.T)[p, q]
+        halves = np.zeros((count, count))
+        np.add.at(halves, (p, q), of_products / np.where(products, 2 * products, np.inf))
+        before = values * ((halves + halves.T) @ values)
+        np.add.at(before, keep, kept.reshape(len(keep), words))
+        return before
 
     def transform(self, X: FeatureInput) -> Matrix | RegionFeatures:
         """Return the kept regions followed by the products."""

@@ -128,10 +128,11 @@ def make_recipe(
             Option("pooling"), " and ", Option("ssh_grid"), ' need the recipe "sparse-ssh".'
         )
 
+    classifier = HSMClassifier("linear") if hsf else clone(_CLASSIFIERS[name])
     steps = {
         "encoder": encoder,
         "self_similarity": similarity,
-        "classifier": HSMClassifier("linear") if hsf else clone(_CLASSIFIERS[name]),
+        "classifier": classifier.set_params(probability=True),
     }
     pipeline = Pipeline([(label, step) for label, step in steps.items() if step is not None])
     suit_kernel(pipeline)

@@ -84,7 +84,7 @@ def _encode_shards(
         done = total - sum(len(images) for _, images in missing)
         bar.update(done)
         for group in batches(len(missing), 1, max(cluster.worker_count(), 1)):
-            X, marks = encoder.encode([path for _, images in missing[group] for path in images])
+            X, marks, _ = encoder.encode([path for _, images in missing[group] for path in images])
             for rows, (shard, _) in zip(batches(len(X), 1, SHARD), missing[group], strict=True):
                 write_features(shard, Dataset(X[rows], marks=marks[rows]))
             done += len(X)

@@ -17,6 +17,7 @@ from hsm_rs._runtime import batches, cluster, progress_bar
 from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs._targets import check_targets
 from hsm_rs.io.datasets import Dataset
+from hsm_rs.io.feature_files import marks_of_rows
 from hsm_rs.io.model_file import fingerprint
 
 #: Images that one machine encodes between two batches of results.
@@ -33,6 +34,13 @@ def split_encoder(model: BaseEstimator) -> tuple[ImageEncoder | None, Pipeline]:
     if isinstance(pipeline[0], ImageEncoder):
         return pipeline[0], pipeline[1:]
     return None, pipeline
+
+
+def trained_classifier(model: BaseEstimator, name: str = "The model") -> BaseHSMClassifier:
+    last = as_pipeline(model)[-1]
+    if not isinstance(last, BaseHSMClassifier) or not hasattr(last, "classes_"):
+        raise InputError(f"{name} holds no trained classifier. Train one first.")
+    return last
 
 
 def _check_encoder(encoder: ImageEncoder | None, data: Dataset) -> None:
@@ -82,13 +90,33 @@ def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
     else:
         return model
     zero_based = data.metadata.get("zero_based")
+    seen = None
+    if data.X is not None:  # features without pictures are known by their values
+        seen = np.unique((marks_of_rows(data.X) if data.marks is None else data.marks)[rows])
     last.training_ = replace(
         last.training_,
-        seen=None if data.X is None or data.marks is None else np.unique(data.marks[rows]),
+        seen=seen,
         source=data.describe(),
         zero_based=None if zero_based is None else bool(zero_based),
     )
     return model
+
+
+def seen_marks(model: BaseEstimator) -> np.ndarray | None:
+    """Return the marks of all that a model learned from, or None if it has no whole record."""
+    encoder, tail = split_encoder(model)
+    own, last = (
+        getattr(step, "training_", None) for step in (encoder, tail[-1] if tail.steps else None)
+    )
+    if encoder is None:
+        return last and last.seen
+    if own is None or own.seen is None:
+        return None
+    if last is not None and last.seen is not None:
+        return np.concatenate([own.seen, last.seen])
+    # Steps that were fitted apart need not have seen the same images.
+    counts = {own.n_images, last and last.n_images} - {None}
+    return own.seen if len(counts) < 2 else None
 
 
 def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
@@ -104,18 +132,20 @@ def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
     ValueError
         If the model has no record, as one that version 0.1.0 saved from Python.
     """
-    encoder, tail = split_encoder(model)
-    if encoder is None or encoder.training_.seen is None:
+    encoder, _ = split_encoder(model)
+    known = seen_marks(model)
+    if encoder is None or known is None:
         raise ValueError("This model has no record of the images that it saw. Train it again.")
-    records = [getattr(step, "training_", None) for step in (encoder, *tail)]
-    seen = [record.seen for record in records if record and record.seen is not None]
-    return among(encoder.marks_of(images), np.concatenate(seen))
+    return among(encoder.marks_of(images), known)
 
 
 def feature_batches(
-    encoder: ImageEncoder | None, data: Dataset, most_rows: int, verbose: bool
-) -> Iterator[tuple[slice, RegionArray]]:
-    """Yield runs of the rows of `data` with their features, so that memory stays flat."""
+    encoder: ImageEncoder | None, data: Dataset, most_rows: int, verbose: bool, marked: bool = False
+) -> Iterator[tuple[slice, RegionArray, np.ndarray]]:
+    """Yield runs of the rows of `data` with their features, so that memory stays flat.
+
+    Their pictures' marks follow, or zeros. Images get them only if `marked`.
+    """
     _check_encoder(encoder, data)
     if data.X is None and encoder is not None:
         configure(encoder, verbose=False)
@@ -123,7 +153,13 @@ def feature_batches(
     with progress_bar("Images", verbose, total=len(data)) as bar:
         for rows in batches(len(data), 1, most_rows):
             if data.X is not None:
-                yield rows, data.X[rows]
+                X = data.X[rows]
+                yield (
+                    rows,
+                    X,
+                    np.zeros((len(X), 2), np.uint64) if data.marks is None else data.marks[rows],
+                )
             elif encoder is not None and data.paths is not None:
-                yield rows, encoder.transform(data.paths[rows])
+                features, marks, _ = encoder.encode(data.paths[rows], marked)
+                yield rows, features, marks
             bar.update(rows.stop - rows.start)

@@ -1,5 +1,6 @@
 """What `HSMClassifier` and `HSMClassifierCV` share: arguments, fitted attributes and prediction."""
 
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -7,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 
 from hsm_rs._checks import Seed, check_choice, check_count, check_number, count_or_auto
 from hsm_rs._errors import InputError, Option
@@ -18,13 +20,19 @@ from hsm_rs._kernel.exact import gram
 from hsm_rs._kernel.names import MAP_METHODS
 from hsm_rs._kernel.relationship import learning_view
 from hsm_rs._runtime import cluster, job, thread_count
+from hsm_rs._svm.calibration import Calibration, Softmax, TagOdds
 from hsm_rs._svm.descent import Settings, coefficients_of
+from hsm_rs._svm.folds import held_out_folds
 from hsm_rs._svm.kernels import ExactKernel, Kernel, MappedKernel
 from hsm_rs._svm.models import DualModel, Model
 from hsm_rs._svm.names import LOSSES, SOLVERS, STORES
 from hsm_rs._svm.problems import ClassWeight, Problems
+from hsm_rs._svm.scores import HeldOut, class_scores, decision_values, quality
 from hsm_rs._svm.training import CYCLES_A_SECOND, Trainer
 from hsm_rs._targets import Targets
+
+#: Returns the R that is learned without the labels of some rows.
+Relearn = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(eq=False, repr=False)
@@ -41,6 +49,7 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
     degree: int = 2
     fit_intercept: bool = True
     class_weight: ClassWeight = None
+    probability: bool = False
     n_regions: int | None = None
     tol: float = 1e-3
     max_iter: int = 1000
@@ -52,6 +61,7 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
         *RegionEstimator._STATE,
         *("model_", "classes_", "multilabel_", "label_names_", "R_", "A_", "gamma_", "C_"),
         *("alpha_", "mean_weights_", "intercept_", "n_iter_", "dual_gap_", "store_"),
+        *("held_out_", "calibration_"),
     )
 
     def __sklearn_tags__(self) -> Tags:
@@ -102,15 +112,30 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
             kernel = ExactKernel(p, found.origin)
         return Trainer(x, found, phi, kernel, replace(settings, inflation=found.inflation))
 
-    def _train(self, trainer: Trainer, R: np.ndarray, problems: Problems, targets: Targets) -> None:
-        """Train under R, and keep the result."""
-        result = trainer.train(R, problems)
+    def _train(
+        self,
+        trainer: Trainer,
+        R: np.ndarray,
+        problems: Problems,
+        targets: Targets,
+        relearn: Relearn | None = None,
+    ) -> None:
+        """Train under R, and keep the result. With `relearn`, each fold gets an R of its own."""
+        folds = []
+        if self.probability or targets.is_multilabel:
+            folds = held_out_folds(trainer.x, targets, trainer.settings.seed, bool(relearn))
+        result = replace(trainer, folds=() if relearn else folds).train(R, problems)
         solution = result.solution
+        scores = solution.held_out
+        if relearn and folds:
+            each = (replace(trainer, folds=[f]).solve(relearn(f), problems)[0] for f in folds)
+            scores = np.hstack([one.held_out for one in each])
+        self._calibrate(folds, scores.T, targets)
         self.model_: Model = result.model
         self.store_ = result.store
         self.classes_ = targets.classes
         self.label_names_ = targets.names
-        self.multilabel_ = targets.label_sets is not None
+        self.multilabel_ = targets.is_multilabel
         self.R_ = R
         self.C_ = solution.C.copy() if R.ndim == 3 else float(solution.C[0])
         self.n_iter_ = int(solution.passes.max())
@@ -126,8 +151,27 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
             K = np.vstack([gram(run, p, one, origin, trainer.x, np.float64) for one in each_R])
             self.intercept_ = solution.bias - (K * self._coefficients()).sum(axis=1)
 
+    def _calibrate(self, folds: Sequence[np.ndarray], scores: np.ndarray, targets: Targets) -> None:
+        """Learn from the SVMs' (m, SVMs) held-out scores, if there are any."""
+        self.held_out_: HeldOut | None = None
+        self.calibration_: Calibration | None = None
+        kind = TagOdds if targets.is_multilabel else Softmax
+        if folds:
+            rows = np.concatenate(folds)
+            held = targets[rows]
+            values = decision_values(scores, targets.is_multilabel)
+            self.held_out_ = HeldOut(rows, values.astype(np.float32), quality(values, held))
+            self.calibration_ = kind.fit(class_scores(values), held.membership().T, held.weights)
+        elif self.probability:
+            self.calibration_ = kind.usual(len(targets.classes))
+
     def _coefficients(self) -> np.ndarray:
         return coefficients_of(self.alpha_, self.mean_weights_)
+
+    @property
+    def names(self) -> list[Hashable]:
+        """What each column of the scores stands for: a class, or a tag's name or number."""
+        return list(self.label_names_ or self.classes_.tolist())
 
     @property
     def support_(self) -> np.ndarray:
@@ -151,9 +195,17 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
                 parts = [x[rows] for rows in cluster.shards(len(x))]
         scores = list(cluster.map_shards(partial(_scores, model, self.n_jobs), parts))
         values = scores[0] if len(scores) == 1 else np.concatenate(scores)
-        if self.multilabel_ or len(self.classes_) > 2:
-            return values
-        return values[:, 0] if values.shape[1] == 1 else (values[:, 1] - values[:, 0]) / 2
+        return decision_values(values, self.multilabel_)
+
+    def _terms(self, X: FeatureInput, column: int) -> np.ndarray:
+        """Return what each of one image's (N, d) values adds to the score of one class."""
+        x = self._check_input(X, "model_")
+        svms = np.eye(len(self.model_.bias))
+        factors = class_scores(decision_values(svms, self.multilabel_))[:, column]
+        used = np.flatnonzero(factors).tolist()
+        return np.sum(
+            [factors[c] * self.model_.terms(job(self.n_jobs), x, c) for c in used], axis=0
+        )
 
     def predict(self, X: FeatureInput) -> np.ndarray:
         """Return each image's class, or an (n, C) 0/1 matrix after a multi-label fit."""
@@ -161,11 +213,33 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Return what `predict` would, from the result of `decision_function`."""
+        if isinstance(self.calibration_, TagOdds):
+            return self.calibration_.tags(scores).astype(int)
         if self.multilabel_:
             return (scores > 0).astype(int)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        return self.classes_[class_scores(scores).argmax(axis=1)]
+
+    def ranked(self, scores: np.ndarray) -> np.ndarray:
+        """Return each image's (C,) columns of `scores`, the likeliest class or tag first."""
+        by_odds = isinstance(self.calibration_, TagOdds)
+        values = self.calibrate(scores) if by_odds else class_scores(scores)
+        return np.argsort(-values, axis=1, kind="stable")
+
+    def _has_probabilities(self) -> bool:
+        if not self.probability:
+            raise AttributeError("predict_proba needs probability=True.")
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: FeatureInput) -> np.ndarray:
+        """Return (n, C) probabilities of the classes or tags. The predicted class's is largest."""
+        return self.calibrate(self.decision_function(X))
+
+    def calibrate(self, scores: np.ndarray) -> np.ndarray:
+        """Return what `predict_proba` would, from the scores of `decision_function` or `locate`."""
+        if self.calibration_ is None:
+            raise ValueError("This model was trained without probabilities. Train it again.")
+        return self.calibration_.probabilities(class_scores(scores))
 
 
 def _scores(model: Model, n_jobs: int | None, x: Features) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from hsm_rs._checks import number_or_auto
@@ -13,7 +14,26 @@ from hsm_rs._runtime import job, serial_blas
 from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs._svm.joint import joint_relationship
 from hsm_rs._svm.problems import Problems
-from hsm_rs._targets import check_targets
+from hsm_rs._svm.training import Trainer
+from hsm_rs._targets import Targets, check_targets
+
+
+def _learned(
+    choice: RelationshipChoice,
+    trainer: Trainer,
+    problems: Problems,
+    targets: Targets,
+    left_out: np.ndarray,
+) -> Related:
+    """Learn R from the labels of all images but the rows `left_out`."""
+    if choice.kind == "joint":
+        return Related(joint_relationship(trainer, problems.without(left_out)))
+    weights = targets.weights.copy()
+    weights[left_out] = 0
+    run = job(trainer.settings.n_jobs)
+    return choice.learn(
+        run, trainer.x, trainer.survey, trainer.phi, replace(targets, weights=weights)
+    )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -52,6 +72,11 @@ class HSMClassifier(BaseHSMClassifier):
         Also centres the kernel. Eq. 10 itself is ``loss="hinge", fit_intercept=False``.
     class_weight : dict or "balanced"
         Multiplies C for the images of each class; with several labels, within each label's SVM.
+    probability : bool, default=False
+        Learn `predict_proba`. The SVMs are solved again on the same kernel, without each of five or
+        ten folds, and the folds' scores are calibrated; of many images, those of about 5,000. With
+        tags this is always done, since it gives their thresholds. It costs little, except with
+        "per_class" and "joint", which learn R again for each fold.
     n_regions : int
         N of flat input.
     tol : float
@@ -84,6 +109,9 @@ class HSMClassifier(BaseHSMClassifier):
         The dual variables times the labels' signs; zero for an image beyond the margin.
     n_iter_, dual_gap_
         The most passes and the largest relative duality gap of any SVM.
+    held_out_ : HeldOut or None
+        The folds' `rows` and `scores`, and in `score` their mean per-class accuracy or mean average
+        precision: an estimate of that on new images.
     store_ : str
         The store that was used.
     training_ : Training
@@ -135,10 +163,14 @@ class HSMClassifier(BaseHSMClassifier):
                 problems = replace(problems, start=start)
 
             trainer = self._trainer(x, targets, settings)
-            if choice.needs_labels:
-                related = choice.learn(job(self.n_jobs), x, trainer.survey, trainer.phi, targets)
-            elif choice.kind == "joint":
-                related = Related(joint_relationship(trainer, problems))
-            self._train(trainer, related.R, problems, targets)
+            if choice.needs_labels or choice.kind == "joint":
+                related = _learned(choice, trainer, problems, targets, np.zeros(0, int))
+
+            def relearn(fold: np.ndarray) -> np.ndarray:
+                return _learned(choice, trainer, problems, targets, fold).R
+
+            # These two fit the labels so closely that no image would be held out from them.
+            leaks = choice.kind in ("per_class", "joint")
+            self._train(trainer, related.R, problems, targets, relearn if leaks else None)
             self.A_, self.gamma_ = related.A, related.gamma
         return self

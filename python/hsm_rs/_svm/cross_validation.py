@@ -16,12 +16,12 @@ from hsm_rs._kernel.affinity import affinity
 from hsm_rs._kernel.names import PENALTIES
 from hsm_rs._kernel.region_weights import pair_weights
 from hsm_rs._kernel.sdp import automatic_gamma, relate, unconstrained
-from hsm_rs._metrics import mean_average_precision
 from hsm_rs._runtime import job, progress_bar, serial_blas
 from hsm_rs._svm.base import BaseHSMClassifier
-from hsm_rs._svm.descent import Centring, Settings, Store, descend
+from hsm_rs._svm.descent import ROUGH_TOLERANCE, Centring, Settings, Store, descend
 from hsm_rs._svm.folds import Folds, make_folds
-from hsm_rs._svm.problems import Problems, balanced
+from hsm_rs._svm.problems import Problems
+from hsm_rs._svm.scores import decision_values, quality
 from hsm_rs._svm.stores import GramStore
 from hsm_rs._svm.training import Trainer
 from hsm_rs._targets import Targets, check_targets
@@ -37,19 +37,6 @@ def _grid(name: str, values: Sequence[float] | str, automatic: tuple[float, ...]
     if np.ndim(values) != 1 or not (len(values) or name == "gammas"):
         raise ValueError(f'{name} must be "auto" or a list of positive numbers; got {values!r}.')
     return np.array([check_number(name, value) for value in values])
-
-
-def _quality(scores: np.ndarray, test: Targets) -> float:
-    """Return the mean per-class accuracy, or the mean average precision, of (C, n) scores."""
-    if test.label_sets is not None:
-        truth = test.membership().T
-        known = (test.weights @ truth).any()
-        return (
-            mean_average_precision(truth, scores.T, weights=test.weights[:, None]) if known else 0
-        )
-    predicted = scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0)
-    weights = test.weights * balanced(test.group_weights())[test.groups]
-    return float(weights[predicted == test.groups].sum() / weights.sum())
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -143,7 +130,7 @@ class HSMClassifierCV(BaseHSMClassifier):
         n_problems = len(targets.classes) * shape[0] * shape[1]
         costs = trainer.store_costs(np.ones((x.shape[1],) * 2), n_problems, matrices=4)
         kind = min(costs, key=costs.__getitem__)
-        rough = replace(trainer.settings, tol=max(trainer.settings.tol, 0.01))
+        rough = replace(trainer.settings, tol=max(trainer.settings.tol, ROUGH_TOLERANCE))
 
         def scaled_store(scales: np.ndarray, R: np.ndarray) -> Store:
             return trainer.kernel.store(run, kind, x, scales * R)
@@ -170,7 +157,9 @@ class HSMClassifierCV(BaseHSMClassifier):
                     unfinished += not solved.converged.all()
                     if not solved.diverged.any():
                         problems[c] = replace(problems[c], start=solved.alpha)
-                        qualities[g, c, k] = _quality(solved.scores, targets[test])
+                        qualities[g, c, k] = quality(
+                            decision_values(solved.scores.T, targets.is_multilabel), targets[test]
+                        )
         if unfinished:
             warnings.warn(
                 f"{unfinished} of the search's {qualities.size} fits did not converge, and "

@@ -1,6 +1,7 @@
 """The descent on one store: centring, the automatic C, and the call into the core."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +13,8 @@ from hsm_rs._svm.problems import Problems
 
 #: The automatic C is this divided by the variance: the mean of K(x, x), centred if the kernel is.
 AUTO_C = 10.0
+#: The duality gap that is enough for SVMs which only score held-out images.
+ROUGH_TOLERANCE = 0.01
 
 
 class Store(Protocol):
@@ -107,6 +110,8 @@ class Solution:
     gap: np.ndarray
     converged: np.ndarray
     diverged: np.ndarray
+    #: The scores of each fold's images, one fold after another, by SVMs that did not see them.
+    held_out: np.ndarray
 
     @classmethod
     def join(cls, parts: list["Solution"]) -> "Solution":
@@ -164,4 +169,19 @@ def descend(
         gap=np.array([report.gap for report in reports]),
         converged=np.array([report.converged for report in reports]),
         diverged=np.array([report.diverged for report in reports]),
+        held_out=np.zeros((len(problems), 0)),
     )
+
+
+def held_out_scores(
+    run: _core.Job,
+    store: Store,
+    centring: Centring,
+    problems: Problems,
+    settings: Settings,
+    folds: Sequence[np.ndarray],
+) -> np.ndarray:
+    """Solve again without each fold, on the same store, and score that fold."""
+    rough = replace(settings, tol=max(settings.tol, ROUGH_TOLERANCE))
+    solutions = (descend(run, store, centring, problems.without(f), rough, f) for f in folds)
+    return np.hstack([solution.scores for solution in solutions])

@@ -1,4 +1,4 @@
-"""The folds of a cross-validation, from whatever scikit-learn takes as `cv`."""
+"""The folds of a cross-validation: from whatever scikit-learn takes as `cv`, or our own."""
 
 from collections.abc import Iterable
 from numbers import Integral
@@ -9,17 +9,46 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, check_cv
 
 from hsm_rs._checks import check_count
+from hsm_rs._features import Features
 from hsm_rs._targets import Targets
 
 Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
 
+#: Few images go in more folds, since a model of fewer still would be much worse than the real one.
+_FOLDS, _FOLDS_OF_FEW, _FEW = 5, 10, 500
+#: So many held-out images are enough to calibrate on.
+_ENOUGH = 5000
 
-def _dealt(targets: Targets, count: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Deal the images out in order of class, which stratifies however small a class is."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(targets.weights))
+
+def _dealt(rows: np.ndarray, targets: Targets, count: int, seed: int) -> list[np.ndarray]:
+    """Deal `rows` out in order of class, which stratifies however small a class is."""
+    rows = np.random.default_rng(seed).permutation(rows)
     rows = rows[np.argsort(targets.groups[rows], kind="stable")]
-    count = min(count, len(rows))
-    return [(np.delete(rows, np.s_[k::count]), rows[k::count]) for k in range(count)]
+    return [rows[k::count] for k in range(min(count, len(rows)))]
+
+
+def held_out_folds(
+    x: Features, targets: Targets, seed: int, costly: bool = False
+) -> list[np.ndarray]:
+    """Return sets of rows to leave out in turn: all rows between them or, of many, a sample.
+
+    Copies of an image leave together. The only image of a class stays. If each fold is
+    `costly`, there are few.
+    """
+    weighted = np.flatnonzero(targets.weights)
+    _, first, copy_of = np.unique(x.marks()[weighted], return_index=True, return_inverse=True)
+    originals = weighted[first][copy_of]
+    rows = np.unique(originals)
+    is_few = len(rows) <= _FEW and not costly
+    count = _FOLDS_OF_FEW if is_few else max(_FOLDS, len(rows) // _ENOUGH)
+    if targets.label_sets is None:
+        sizes = np.bincount(targets.groups[rows])
+        rows = rows[sizes[targets.groups[rows]] > 1]
+        # A fold that took from only some classes would make just those rarer, and so less likely.
+        count = min(count, sizes.max())
+    folds = _dealt(rows, targets, count, seed) if len(rows) > 1 else []
+    wanted = -(-_ENOUGH * len(folds) // max(len(rows), 1))
+    return [weighted[np.isin(originals, fold)] for fold in folds[:wanted]]
 
 
 def make_folds(
@@ -30,7 +59,9 @@ def make_folds(
     if cv is None or isinstance(cv, Integral):
         count = check_count("cv", 5 if cv is None else cv, least=2)
         if groups is None:
-            return _dealt(targets, count, seed)
+            weighted = np.flatnonzero(targets.weights)
+            tests = _dealt(weighted, targets, count, seed)
+            return [(np.setdiff1d(weighted, test), test) for test in tests]
         cv = StratifiedGroupKFold(count)
     pairs = list(check_cv(cv).split(rows[:, None], targets.groups, groups))
     try:

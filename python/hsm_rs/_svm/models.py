@@ -1,6 +1,6 @@
 """Trained SVMs, reduced to what scoring needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from hsm_rs import _core
 from hsm_rs._features import Features
 from hsm_rs._kernel.additive import Exponent
 from hsm_rs._kernel.exact import gram_from
-from hsm_rs._kernel.value_maps import ValueMap
+from hsm_rs._kernel.feature_maps import mapped
+from hsm_rs._kernel.value_maps import Fineness, ValueMap, choose_map
 from hsm_rs._region_features import RegionArray
 from hsm_rs._runtime import batches, serial_blas, zeros
 from hsm_rs._schema import Saved
@@ -52,6 +53,11 @@ class PrimalModel(Saved):
         out += self.bias
         return out
 
+    def terms(self, run: _core.Job, x: Features, svm: int) -> np.ndarray:
+        """Return what each of one image's (N, d) values adds to a score, less a constant."""
+        values = mapped(run, x, self.u.relative_to(None)).reshape(*x.shape[1:], -1)
+        return np.einsum("pts,pts->pt", values, self.weights[..., svm].reshape(values.shape))
+
 
 @dataclass(frozen=True, eq=False)
 class DualModel(Saved):
@@ -76,6 +82,15 @@ class DualModel(Saved):
                 with serial_blas():
                     out[rows, columns] = K @ self.coefficients[:, columns]
         return out + self.bias
+
+    def terms(self, run: _core.Job, x: Features, svm: int) -> np.ndarray:
+        """As in `PrimalModel`, through a map that follows the kernel closely."""
+        support = Features.trusted(self.support)
+        support = replace(support, largest=float(support.values.max(initial=0)))
+        phi = choose_map(run, support, self.p, np.ones(len(support)), Fineness.for_affinity(self.p))
+        sums = weighted_sums(run, support, phi, self.coefficients[None, :, svm])
+        weights = mixed(self.R[svm] if self.R.ndim == 3 else self.R, sums)
+        return PrimalModel(phi, weights, self.bias[[svm]]).terms(run, x, 0)
 
 
 Model = PrimalModel | DualModel

@@ -1,7 +1,7 @@
 """From labels and weights to binary problems, one against the rest."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,11 @@ class Problems:
 
     def __len__(self) -> int:
         return len(self.positive)
+
+    def without(self, images: np.ndarray) -> "Problems":
+        costs = self.costs.copy()
+        costs[:, images] = 0
+        return replace(self, costs=costs)
 
     def __getitem__(self, rows: slice) -> "Problems":
         costs = self.costs[rows] if len(self.costs) > 1 else self.costs

@@ -1,6 +1,7 @@
 """Training under a given R: where it runs, in which store, and whether its result holds."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +14,14 @@ from hsm_rs._kernel.survey import Survey
 from hsm_rs._kernel.value_maps import ValueMap
 from hsm_rs._runtime import available_memory, cluster, job, reporting_job, thread_count
 from hsm_rs._runtime.memory import SMALL_ALLOCATION
-from hsm_rs._svm.descent import Centring, Settings, Solution, coefficients_of, descend
+from hsm_rs._svm.descent import (
+    Centring,
+    Settings,
+    Solution,
+    coefficients_of,
+    descend,
+    held_out_scores,
+)
 from hsm_rs._svm.kernels import Kernel, MappedKernel
 from hsm_rs._svm.models import Model
 from hsm_rs._svm.problems import Problems
@@ -44,6 +52,8 @@ class Trainer:
     phi: ValueMap
     kernel: Kernel
     settings: Settings
+    #: Sets of rows that are also scored by SVMs trained without them.
+    folds: Sequence[np.ndarray] = ()
 
     def __post_init__(self) -> None:
         if self.survey.blank:
@@ -100,7 +110,12 @@ class Trainer:
             store = self.kernel.store(run, kind, self.x, R)
             centring = Centring.of(run, store, self.survey.weights, settings.fit_intercept)
         with reporting_job(settings.n_jobs, "SVMs", settings.verbose) as run:
-            return descend(run, store, centring, problems, settings, self.probes)
+            solution = descend(run, store, centring, problems, settings, self.probes)
+            if not self.folds:
+                return solution
+            problems = replace(problems, start=solution.alpha)
+            scores = held_out_scores(run, store, centring, problems, settings, self.folds)
+        return replace(solution, held_out=scores)
 
     def solve(self, R: np.ndarray, problems: Problems) -> tuple[Solution, str]:
         """Solve in the cheapest store, by blocks of classes if a cluster would be faster.

@@ -14,6 +14,7 @@ from hsm_rs._encoding.image_encoder import ImageEncoder
 from hsm_rs._files.archives import writable_path
 from hsm_rs._recipes.pipelines import configure, make_recipe, suit_kernel
 from hsm_rs._recipes.training import as_pipeline, split_encoder
+from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs._svm.classifier import HSMClassifier
 from hsm_rs._svm.cross_validation import HSMClassifierCV
 from hsm_rs.cli import flags
@@ -38,7 +39,7 @@ def ignore(args: Namespace, names: Iterable[str], reason: str) -> None:
 
 def check_outputs(args: Namespace, inputs: Iterable[str | Path | None] = ()) -> None:
     """Fail before the work, not after it, and never write over a file that the command reads."""
-    outputs = [str(name) for name in given(args, ["output", "report", "explain"]).values()]
+    outputs = [str(name) for name in given(args, ["output", "report", "explain", "map"]).values()]
     targets = {writable_path(name): name for name in outputs}
     if len(targets) < len(outputs):
         raise ValueError(f"{outputs[0]} is given for two outputs. Choose another name for one.")
@@ -53,10 +54,10 @@ def check_outputs(args: Namespace, inputs: Iterable[str | Path | None] = ()) -> 
                     )
 
 
-def read_data(args: Namespace, name: str, *, need_labels: bool) -> Dataset:
+def read_data(args: Namespace, name: str, *, need_labels: bool, **defaults: object) -> Dataset:
     """Read a data set, and make sure that no output would replace a part of it."""
     check_outputs(args, [name])
-    options = given(args, flags.DATA)
+    options = defaults | given(args, flags.DATA)
     if args.command == "search" and not datasets.holds_features(Path(name)):
         options.pop("n_regions", None)  # it is for the queries
     with warnings.catch_warnings(action="ignore", category=datasets.LeftOutWarning):
@@ -65,19 +66,29 @@ def read_data(args: Namespace, name: str, *, need_labels: bool) -> Dataset:
     return data
 
 
-def read_queries(args: Namespace, names: list[str], model: Pipeline) -> Dataset:
-    """Read what `model` is applied to, as its training features were read."""
-    encoder, tail = split_encoder(model)
+def _feature_options(model: Pipeline) -> dict[str, object]:
+    """Return how to read features as the model's training features were read."""
+    _, tail = split_encoder(model)
     regions, words = getattr(tail[0], "region_shape_", (None, None))
-    options = {"n_regions": regions} | given(args, flags.QUERIES)
+    zero_based = tail[-1].training_.zero_based
+    return {"n_regions": regions, "width": regions and regions * words, "zero_based": zero_based}
+
+
+def read_test_data(args: Namespace, name: str, model: Pipeline) -> Dataset:
+    """Read labelled data to score `model` on. One class is enough for that."""
+    options = _feature_options(model) if datasets.holds_features(Path(name)) else {}
+    if model[-1].multilabel_:
+        options["multilabel"] = True
+    data = read_data(args, name, need_labels=False, **options)
+    return data if data.labels is not None else read_data(args, name, need_labels=True, **options)
+
+
+def read_queries(args: Namespace, names: list[str], model: Pipeline) -> Dataset:
+    """Read what `model` is applied to."""
+    encoder, _ = split_encoder(model)
+    options = _feature_options(model) | given(args, flags.QUERIES)
     with warnings.catch_warnings(action="ignore", category=datasets.LeftOutWarning):
-        data = datasets.read_queries(
-            names,
-            width=regions and regions * words,
-            zero_based=tail[-1].training_.zero_based,
-            n_jobs=args.jobs,
-            **options,  # type: ignore[arg-type]
-        )
+        data = datasets.read_queries(names, n_jobs=args.jobs, **options)  # type: ignore[arg-type]
     check_outputs(args, [*data.sources, *(data.paths or [])])
     return usable(args, data, encoder)
 
@@ -112,6 +123,11 @@ def load_model(args: Namespace, path: str) -> Pipeline:
     return running(as_pipeline(model), args)
 
 
+def require_probabilities(classifier: BaseHSMClassifier, path: str) -> None:
+    if classifier.calibration_ is None:
+        raise ValueError(f"{path} was trained without probabilities. Train it again.")
+
+
 def recipe(args: Namespace, data: Dataset) -> Pipeline:
     """Return the steps for `data`: all unfitted, but for the encoder that made its features."""
     if data.X is not None:
@@ -142,7 +158,7 @@ def classifying(args: Namespace, data: Dataset) -> Pipeline:
         classifier = HSMClassifierCV(kernel, relationship="weighted" if is_weighted else "shared")
     elif not is_classifier(classifier):
         classifier = HSMClassifier(kernel)
-    classifier.set_params(**given(args, flags.CLASSIFIER), random_state=args.seed)
+    classifier.set_params(**given(args, flags.CLASSIFIER), probability=True, random_state=args.seed)
     if classifier.kernel != "power_mean":
         ignore(args, ["p"], "it is for --kernel power_mean")
     if classifier.kernel in ("linear", "hellinger"):

@@ -41,8 +41,8 @@ def run(args: Namespace) -> None:
         write_digits(Path(folder), seed=args.seed)
         data = read_dataset(folder)
         protocol = Protocol(rounds=3, train_per_class=30, seed=args.seed)
-        methods = with_baseline(pipeline[1:])
+        methods = with_baseline(pipeline)
         result = evaluate(data, pipeline[0], methods, protocol, verbose=not args.quiet)
     if not args.json:
         print(f"Handwritten digits of {_DIGIT} pixels, placed at random in images of {_SIDE}.")
-    show(result, args.json)
+    show(result, args.json, by_class=False)

@@ -23,6 +23,18 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+def share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ArgumentTypeError("must be from 0 to 1")
+    return float(text)
+
+
+def window_size(text: str) -> tuple[int, int]:
+    """Read a side, or WIDTHxHEIGHT."""
+    width, cross, height = text.lower().partition("x")
+    return count(width), count(height if cross else width)
+
+
 def number_or_auto(text: str) -> float | str:
     return text if text == "auto" else float(text)
 
@@ -131,7 +143,27 @@ OTHERS: Flags = {
     "eleven_point": Flag("--eleven-point", "VOC 2007's form of mean average precision"),
     "unseen": Flag("--unseen", "the model, if it has no record of its images, saw none of these"),
 }
-_ALL = ENCODER | CLASSIFIER | DATA | PROTOCOL | OTHERS
+ANSWERS: Flags = {
+    "confidence": Flag("--confidence", "add the probability that the answer is right"),
+    "top": Flag("--top", "add the K likeliest labels, with their probabilities", "K", count),
+    "min_confidence": Flag(
+        "--min-confidence", "leave less sure images without a label", "P", share
+    ),
+    "tag_names": Flag("--tag-names", "give tags as one column of names, joined by |"),
+}
+WINDOWS: Flags = {
+    "window": Flag(
+        "--window",
+        "a side, or WIDTHxHEIGHT; may repeat; default: as the training images",
+        "PIXELS",
+        window_size,
+        repeats=True,
+    ),
+    "stride": Flag("--stride", "between windows; default: an eighth of each", "PIXELS", count),
+    "label": Flag("--label", "only this class or tag; default: the likeliest", "NAME"),
+    "min_confidence": Flag("--min-confidence", "drop less sure windows", "P", share),
+}
+_ALL = ENCODER | CLASSIFIER | DATA | PROTOCOL | OTHERS | ANSWERS | WINDOWS
 
 
 def add_flags(parser: ArgumentParser, title: str, flags: Flags, only: Iterable[str] = ()) -> None:

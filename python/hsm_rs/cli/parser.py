@@ -1,5 +1,6 @@
 """The command line's grammar. It imports nothing heavy, so that --help is instant."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
@@ -57,12 +58,40 @@ def build_parser() -> ArgumentParser:
     predict.add_argument("model", help="a file from hsm train")
     predict.add_argument("inputs", nargs="+", help="images, folders, lists or a feature file")
     predict.add_argument("--scores", action="store_true", help="add each class's score")
+    add_flags(predict, "answers", flags.ANSWERS)
     add_flags(predict, "data", flags.QUERIES)
 
-    evaluate = command("evaluate", "compare SPM and HSM, or several recipes, on the same splits")
+    evaluate = command("evaluate", "compare SPM and HSM or several recipes, or score a saved model")
+    evaluate.add_argument("--model", help="score this model, on the images that it did not see")
     evaluate.add_argument("--report", metavar="HTML", help="also write a page of results")
-    add_flags(evaluate, "splits", flags.PROTOCOL | flags.OTHERS, [*flags.PROTOCOL, "eleven_point"])
+    add_flags(evaluate, "splits", flags.PROTOCOL | flags.OTHERS)
     _add_training(evaluate, flags.COMPARED_ENCODERS)
+
+    explain = command(
+        "explain", "draw where the evidence for a class lies", results=False, random=False
+    )
+    explain.add_argument("model", help="a file from hsm train")
+    explain.add_argument("image")
+    explain.add_argument("-o", "--output", required=True, metavar="PNG", help="the file to write")
+    add_flags(explain, "class", flags.WINDOWS, ["label"])
+
+    locate = command("locate", "score windows of a large image, as CSV on stdout", random=False)
+    locate.add_argument("model", help="a file from hsm train")
+    locate.add_argument("image")
+    locate.add_argument(
+        "--suppress",
+        type=flags.share,
+        nargs="?",
+        const=0.1,
+        metavar="IOU",
+        help="drop a window that overlaps a surer one by more than this; by itself: 0.1",
+    )
+    locate.add_argument("--scores", action="store_true", help="add each class's score")
+    locate.add_argument("--map", metavar="PNG", help="also draw the class at each place")
+    add_flags(locate, "windows", flags.WINDOWS)
+
+    info = command("info", "describe a model, an index or a feature file", random=False)
+    info.add_argument("file")
 
     encode = command("encode", "write region features; an interrupted run resumes", results=False)
     encode.add_argument("data", help="images, with or without labels")
@@ -93,11 +122,18 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
+def _continues_list(words: list[str], word: str) -> bool:
+    command, flag = words[:1], words[-2:-1]
+    if (command, flag) == (["evaluate"], ["--recipe"]):
+        return word in RECIPES
+    return (command, flag) == (["locate"], ["--window"]) and bool(re.fullmatch(r"\d+(x\d+)?", word))
+
+
 def parse(argv: Sequence[str]) -> Namespace:
-    """Read `--recipe A B` as a flag for each name, so that the data may still follow it."""
+    """Read `--recipe A B` and `--window A B` as a flag for each, so that a file may follow."""
     words: list[str] = []
     for word in argv:
-        if word in RECIPES and words[:1] == ["evaluate"] and words[-2:-1] == ["--recipe"]:
-            words.append("--recipe")
+        if _continues_list(words, word):
+            words.append(words[-2])
         words.append(word)
     return build_parser().parse_args(words)

@@ -1,61 +1,136 @@
 """hsm predict."""
 
 from argparse import Namespace
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from hsm_rs._recipes.training import feature_batches, split_encoder
+from hsm_rs._recipes.training import feature_batches, split_encoder, trained_classifier
 from hsm_rs._svm.base import BaseHSMClassifier
+from hsm_rs._svm.scores import class_scores
 from hsm_rs.cli import arguments
+from hsm_rs.cli.console import say
 from hsm_rs.cli.output import print_csv, print_json, row_name
 from hsm_rs.io.datasets import Dataset
 
 #: Scores that are held at a time.
 _SCORES = 1 << 20
+_BETWEEN_TAGS = "|"
 
 
-class _Prediction(NamedTuple):
+@dataclass
+class _Prediction:
     source: str | int
-    #: The class, or with several labels a 0 or 1 for each.
-    labels: list[object]
-    #: Empty unless they were asked for.
+    #: Whether each class or tag is given. None if the image is left for a person.
+    given: list[bool] | None
+    #: The probability that the answer is right: of the class, or of the least sure tag.
+    confidence: float | None
+    #: The likeliest labels, with their probabilities.
+    top: list[tuple[Hashable, float]]
     scores: list[float]
 
 
-def _predictions(args: Namespace, model: Pipeline, data: Dataset) -> Iterator[_Prediction]:
+class _Table:
+    """Predictions as the flags ask for them, in JSON or in CSV."""
+
+    def __init__(self, args: Namespace, classifier: BaseHSMClassifier, key: str) -> None:
+        self.key = key
+        self.classifier = classifier
+        self.names = classifier.names
+        self.least = args.min_confidence
+        self.n_top = min(args.top or 0, len(self.names))
+        self.shows_confidence = bool(args.confidence) or self.least is not None
+        self.shows_scores = args.scores
+        self.column_a_tag = classifier.multilabel_ and not args.tag_names
+        self.n_left = 0
+
+    def predictions(self, sources: list[str | int], values: np.ndarray) -> Iterator[_Prediction]:
+        classifier = self.classifier
+        scores = class_scores(values)
+        answers = classifier.decide(values)
+        given = answers > 0 if classifier.multilabel_ else answers[:, None] == classifier.classes_
+        if self.shows_confidence or self.n_top:
+            odds = classifier.calibrate(values)
+            ranks = classifier.ranked(values)[:, : self.n_top].tolist()
+            sure = np.where(given, odds, 1 - odds).min(axis=1)
+        for i, source in enumerate(sources):
+            shown = scores[i].round(6).tolist() if self.shows_scores else []
+            one = _Prediction(source, given[i].tolist(), None, [], shown)
+            if self.shows_confidence:
+                one.confidence = round(float(sure[i]), 6)
+            if self.n_top:
+                one.top = [(self.names[c], round(float(odds[i, c]), 6)) for c in ranks[i]]
+            if self.least is not None and sure[i] < self.least:
+                one.given = None
+                self.n_left += 1
+            yield one
+
+    def _labels(self, given: list[bool]) -> list[Hashable]:
+        return [name for name, on in zip(self.names, given, strict=True) if on]
+
+    def record(self, one: _Prediction) -> dict[str, object]:
+        labels = None if one.given is None else self._labels(one.given)
+        fields: dict[str, object] = {self.key: one.source}
+        if self.classifier.multilabel_:
+            fields["labels"] = labels
+        else:
+            fields["label"] = None if labels is None else labels[0]
+        if self.shows_confidence:
+            fields["confidence"] = one.confidence
+        if one.top:
+            fields["top"] = [{"label": name, "probability": p} for name, p in one.top]
+        if one.scores:
+            fields["scores"] = dict(zip(self.names, one.scores, strict=True))
+        return fields
+
+    def heading(self) -> list[object]:
+        answer = ["labels" if self.classifier.multilabel_ else "label"]
+        ranks = range(1, self.n_top + 1)
+        return [
+            self.key,
+            *(self.names if self.column_a_tag else answer),
+            *["confidence"] * self.shows_confidence,
+            *(f"{column} {rank}" for rank in ranks for column in ("label", "probability")),
+            *(f"score {name}" for name in self.names if self.shows_scores),
+        ]
+
+    def row(self, one: _Prediction) -> list[object]:
+        answer: list[object]
+        if one.given is None:
+            answer = [""] * (len(self.names) if self.column_a_tag else 1)
+        elif self.column_a_tag:
+            answer = list(map(int, one.given))
+        else:
+            answer = [_BETWEEN_TAGS.join(map(str, self._labels(one.given)))]
+        top = [cell for pair in one.top for cell in pair]
+        return [one.source, *answer, *[one.confidence] * self.shows_confidence, *top, *one.scores]
+
+
+def _predictions(
+    args: Namespace, model: Pipeline, data: Dataset, table: _Table
+) -> Iterator[_Prediction]:
     encoder, tail = split_encoder(model)
-    most_rows = _SCORES // len(tail[-1].classes_) + 1
-    for rows, X in feature_batches(encoder, data, most_rows, verbose=not args.quiet):
-        values = tail.decision_function(X)
-        labels = tail[-1].decide(values).reshape(len(X), -1).tolist()
-        scores = np.stack([-values, values], axis=1) if values.ndim == 1 else values
-        for i, row in enumerate(range(rows.start, rows.stop)):
-            shown = scores[i].round(6).tolist() if args.scores else []
-            yield _Prediction(row_name(data.paths, row), labels[i], shown)
+    most_rows = _SCORES // len(table.names) + 1
+    for rows, X, _ in feature_batches(encoder, data, most_rows, verbose=not args.quiet):
+        sources = [row_name(data.paths, row) for row in range(rows.start, rows.stop)]
+        yield from table.predictions(sources, tail.decision_function(X))
 
 
 def run(args: Namespace) -> None:
     model = arguments.load_model(args, args.model)
-    classifier = model[-1]
-    if not isinstance(classifier, BaseHSMClassifier) or not hasattr(classifier, "classes_"):
-        raise ValueError(f"{args.model} holds no trained classifier. Make one with `hsm train`.")
+    classifier = trained_classifier(model, args.model)
+    if args.confidence or args.top or args.min_confidence is not None:
+        arguments.require_probabilities(classifier, args.model)
+    if not classifier.multilabel_:
+        arguments.ignore(args, ["tag_names"], "the model gives each image one class")
     data = arguments.read_queries(args, args.inputs, model)
-    names = classifier.label_names_ or classifier.classes_.tolist()
-    key = "row" if data.paths is None else "path"
-
-    def record(prediction: _Prediction) -> dict[str, object]:
-        source, labels, scores = prediction
-        fields = {key: source, "label": labels[0]}
-        if classifier.multilabel_:
-            fields = {key: source, "labels": [n for n, on in zip(names, labels, strict=True) if on]}
-        return fields | ({"scores": dict(zip(names, scores, strict=True))} if scores else {})
-
-    predictions = _predictions(args, model, data)
+    table = _Table(args, classifier, "row" if data.paths is None else "path")
+    predictions = _predictions(args, model, data, table)
     if args.json:
-        return print_json(map(record, predictions))
-    heading = [key, *(names if classifier.multilabel_ else ["label"])]
-    heading += [f"score {name}" for name in names if args.scores]
-    print_csv(heading, ([source, *labels, *scores] for source, labels, scores in predictions))
+        print_json(map(table.record, predictions))
+    else:
+        print_csv(table.heading(), map(table.row, predictions))
+    if table.least is not None:
+        say(f"left {table.n_left:,} of {len(data):,} without a label, for a person")

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from hsm_rs._files.archives import atomic_write
 from hsm_rs._index import HSMIndex
 from hsm_rs._kernel.exact import explain_match
 from hsm_rs._recipes.pipelines import configure
 from hsm_rs._recipes.training import feature_batches, split_encoder, train
 from hsm_rs.cli import arguments, flags
 from hsm_rs.cli.console import say
-from hsm_rs.cli.output import print_csv, print_json, row_name
+from hsm_rs.cli.output import print_csv, print_json, row_name, save_figure
 from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.model_file import is_model_file, save
 
@@ -63,7 +62,9 @@ def _load(args: Namespace) -> Pipeline:
 def _matches(args: Namespace, model: Pipeline, data: Dataset) -> Iterator[_Match]:
     encoder, tail = split_encoder(model)
     index = tail[-1]
-    for rows, X in feature_batches(encoder, data, _MATCHES // args.k + 1, verbose=not args.quiet):
+    for rows, X, _ in feature_batches(
+        encoder, data, _MATCHES // args.k + 1, verbose=not args.quiet
+    ):
         similarities, indices = index.search(tail[:-1].transform(X) if len(tail) > 1 else X, args.k)
         for (i, place), found in np.ndenumerate(indices):
             query, match = row_name(data.paths, rows.start + i), row_name(index.paths_, int(found))
@@ -80,9 +81,7 @@ def _draw(path: str, model: Pipeline, matches: list[_Match]) -> None:
         raise ValueError("--explain needs images, and a recipe that keeps their regions.")
     X = model[0].transform([query, match])
     shares = explain_match(X[:1], X[1:], R=index.R_, kernel=index.kernel, p=index.p)
-    with atomic_write(path) as file:
-        figure = plot.match(query, match, shares, index.layout)
-        figure.savefig(file, format=Path(path).suffix[1:] or "png")
+    save_figure(path, plot.match(query, match, shares, index.layout))
 
 
 def run(args: Namespace) -> None:

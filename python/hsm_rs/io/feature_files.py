@@ -7,12 +7,12 @@ from typing import cast
 
 import numpy as np
 from scipy import sparse
-from xxhash import xxh3_64_intdigest
 
 from hsm_rs._datasets.dataset import Dataset
 from hsm_rs._datasets.file_kinds import Kind, kind_of
 from hsm_rs._datasets.libsvm import read_libsvm
 from hsm_rs._errors import InputError, Option
+from hsm_rs._features import Features
 from hsm_rs._files import archives, locations
 from hsm_rs._region_features import RegionArray, RegionFeatures, check_region_count
 from hsm_rs.io import model_file
@@ -225,17 +225,16 @@ def _read_npz(path: Path) -> Dataset:
             if version == 1:  # it held the model alone, and no marks
                 metadata = archives.plain_metadata(features.metadata)
                 manifest = {"version": 1, "model": manifest, "metadata": metadata}
-                features.marks = _marks_of_rows(_as_regions(X, None))
+                features.marks = marks_of_rows(_as_regions(X, None))
             features.pipeline = model_file.unpack(
                 cast(model_file.Manifest, manifest), archive, path
             )
         return features
 
 
-def _marks_of_rows(X: RegionArray) -> np.ndarray:
-    """Return marks that tell copies within one file: equal pictures have equal features."""
-    rows = np.split(X.matrix.data, X.matrix.indptr[1:-1]) if isinstance(X, RegionFeatures) else X
-    return np.array([[xxh3_64_intdigest(row.tobytes())] * 2 for row in rows], np.uint64)
+def marks_of_rows(X: RegionArray) -> np.ndarray:
+    """Return marks for features whose pictures have none: equal pictures have equal features."""
+    return Features.trusted(X).marks()[:, None].repeat(2, axis=1)
 
 
 def _as_regions(X: RegionArray | sparse.sparray, n_regions: int | None) -> RegionArray:

@@ -13,7 +13,14 @@ from PIL import Image, UnidentifiedImageError
 
 from hsm_rs._images.checks import MAX_PIXELS, ImageError, Size, check_bands, check_size
 from hsm_rs._images.formats import Opened, exif_orientation, open_content, open_pil
-from hsm_rs._images.pixels import Raster, from_array, from_pil, from_raster, pil_transform
+from hsm_rs._images.pixels import (
+    Raster,
+    from_array,
+    from_pil,
+    from_raster,
+    open_array,
+    pil_transform,
+)
 
 __all__ = [
     "MAX_PIXELS",
@@ -107,10 +114,16 @@ def decode_image(content: bytes, name: str, *, color: bool, max_size: int | None
         C-contiguous float32 in [0, 1].
     """
     view = View(color, max_size)
-    return open_views(content, name, [view])(view)
+    return open_views(content, name, [view]).pixels(view)
 
 
-def open_views(content: bytes, name: str, views: Sequence[View]) -> Callable[[View], np.ndarray]:
+class Views(NamedTuple):
+    pixels: Callable[[View], np.ndarray]
+    #: As `original_size` gives it.
+    size: Size
+
+
+def open_views(content: bytes, name: str, views: Sequence[View]) -> Views:
     """Return a function that gives what `decode_image` would for any of `views`, from one decoding.
 
     A large JPEG is decoded at the scale that the largest view needs, so the others may differ a
@@ -119,7 +132,8 @@ def open_views(content: bytes, name: str, views: Sequence[View]) -> Callable[[Vi
     _check_views(views)
     with _errors_naming(name):
         image = open_content(content)
-        sizes = {view: _target_size(image.size, view) for view in views}
+        original = _upright_size(image)
+        sizes = {view: target_size(image.size, view) for view in views}
         largest = (max(w for w, _ in sizes.values()), max(h for _, h in sizes.values()))
         if isinstance(image, Image.Image) and 2 * max(largest) <= max(image.size):
             _draft(image, any(view.color for view in views), largest)
@@ -128,7 +142,7 @@ def open_views(content: bytes, name: str, views: Sequence[View]) -> Callable[[Vi
         with _errors_naming(name):
             return _upright_pixels(image, view.color, sizes[view])
 
-    return pixels
+    return Views(pixels, original)
 
 
 def as_image(image: ImageLike, *, color: bool = False, max_size: int | None = 640) -> np.ndarray:
@@ -163,9 +177,9 @@ def as_view(image: Image.Image | ArrayLike, view: View) -> np.ndarray:
     if isinstance(image, Image.Image):
         with _errors_naming(_name_of(image)):
             opened = open_pil(image)
-            return _upright_pixels(opened, view.color, _target_size(opened.size, view))
+            return _upright_pixels(opened, view.color, target_size(opened.size, view))
     array = _as_array(image)
-    size = _target_size((array.shape[1], array.shape[0]), view)
+    size = target_size((array.shape[1], array.shape[0]), view)
     return np.ascontiguousarray(from_array(array, view.color, size))
 
 
@@ -182,16 +196,30 @@ def original_size(image: ImageLike) -> tuple[int, int]:
     >>> original_size(np.zeros((2, 5, 3)))
     (5, 2)
     """
+    if not isinstance(image, str | os.PathLike | Image.Image):
+        height, width = _as_array(image).shape[:2]
+        return width, height
+    with opening(image) as opened:
+        return _upright_size(opened)
+
+
+@contextmanager
+def opening(image: ImageLike) -> Iterator[Opened]:
+    """Yield the picture as it is stored. An error in decoding it names its file."""
     if isinstance(image, str | os.PathLike):
         name = os.fspath(image)
         content = read_bytes(name)
         with _errors_naming(name):
-            return _upright_size(open_content(content))
-    if isinstance(image, Image.Image):
+            opened = open_content(content)
+            del content  # it may be as large as the picture
+            yield opened
+    elif isinstance(image, Image.Image):
         with _errors_naming(_name_of(image)):
-            return _upright_size(open_pil(image))
-    height, width = _as_array(image).shape[:2]
-    return width, height
+            yield open_pil(image)
+    else:
+        array = _as_array(image)
+        check_size((array.shape[1], array.shape[0]))
+        yield open_array(array)
 
 
 def read_bytes(name: str) -> bytes:
@@ -232,7 +260,7 @@ def _upright_pixels(image: Opened, color: bool, size: Size) -> np.ndarray:
     else:
         image.load()
         pixels = from_pil(image, color, size)
-    if turn := _UPRIGHT.get(_orientation(image)):
+    if turn := _UPRIGHT.get(orientation_of(image)):
         transpose, down, across = turn
         pixels = (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
     return np.ascontiguousarray(pixels)
@@ -240,11 +268,11 @@ def _upright_pixels(image: Opened, color: bool, size: Size) -> np.ndarray:
 
 def _upright_size(image: Opened) -> Size:
     width, height = image.size
-    transpose, _, _ = _UPRIGHT.get(_orientation(image), (False, 1, 1))
+    transpose, _, _ = _UPRIGHT.get(orientation_of(image), (False, 1, 1))
     return (height, width) if transpose else (width, height)
 
 
-def _orientation(image: Opened) -> int:
+def orientation_of(image: Opened) -> int:
     return image.orientation if isinstance(image, Raster) else exif_orientation(image)
 
 
@@ -255,7 +283,8 @@ def _check_views(views: Sequence[View]) -> None:
                 raise ValueError(f"{name} must be a positive integer or None, got {limit!r}.")
 
 
-def _target_size(size: Size, view: View) -> Size:
+def target_size(size: Size, view: View) -> Size:
+    """Return the size at which `view` reads a picture of `size`."""
     check_size(size)
     width, height = size
     if view.square and view.max_size:

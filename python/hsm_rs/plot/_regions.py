@@ -1,12 +1,13 @@
-"""Pictures of what HSM has learned. Needs matplotlib: the extra `plot`.
-
-Each function returns a matplotlib Figure. Call its `savefig`, or leave it as a notebook cell's
-value. A function that takes `ax` draws there instead of in a new figure.
-"""
+"""What HSM has learned about regions."""
 
 from typing import cast
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from hsm_rs._checks import check_count
@@ -17,36 +18,12 @@ from hsm_rs._kernel.exact import check_square
 from hsm_rs._kernel.feature_maps import HSMFeatureMap
 from hsm_rs._svm.cross_validation import HSMClassifierCV
 from hsm_rs.io.images import ImageLike, as_image
-
-try:
-    from matplotlib import colormaps, pyplot
-    from matplotlib.axes import Axes
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import Normalize
-    from matplotlib.figure import Figure
-    from matplotlib.patches import ConnectionPatch, Rectangle
-except ImportError as error:
-    raise ImportError("Plots need matplotlib: install hsm-rs with its extra, [plot].") from error
-
-__all__ = ["affinity", "decorrelation", "gamma_curve", "match", "region", "relationship"]
-
-_COLOURS = colormaps["RdBu_r"]
-
-
-def _axes(columns: int, size: tuple[float, float]) -> tuple[Figure, np.ndarray]:
-    figure, axes = pyplot.subplots(1, columns, figsize=size, layout="constrained", squeeze=False)
-    pyplot.close(figure)  # the caller owns it; pyplot would keep it alive and show it twice
-    return figure, axes[0]
-
-
-def _scale(values: np.ndarray) -> Normalize:
-    largest = float(np.abs(values).max(initial=0)) or 1.0
-    return Normalize(-largest, largest)
+from hsm_rs.plot._figures import SIGNED, axes_or_new, boxes_of, new_axes, outline, signed_scale
 
 
 def _matrix(M: np.ndarray, title: str, scale: Normalize, ax: Axes | None) -> Figure:
-    ax = ax or _axes(1, (5, 4.2))[1][0]
-    shown = ax.imshow(M, cmap=_COLOURS, norm=scale)
+    ax = axes_or_new(ax, (5, 4.2))
+    shown = ax.imshow(M, cmap=SIGNED, norm=scale)
     ax.set(title=title, xlabel="region q", ylabel="region p")
     ax.locator_params(integer=True)
     ax.figure.colorbar(
@@ -58,20 +35,13 @@ def _matrix(M: np.ndarray, title: str, scale: Normalize, ax: Axes | None) -> Fig
 def relationship(R: ArrayLike, *, ax: Axes | None = None) -> Figure:
     """Draw R. The colours span the entries off the diagonal, which are far smaller than 1."""
     R = check_square(R)
-    return _matrix(R, "Relationship R", _scale(R[~np.eye(len(R), dtype=bool)]), ax)
+    return _matrix(R, "Relationship R", signed_scale(R[~np.eye(len(R), dtype=bool)]), ax)
 
 
 def affinity(A: ArrayLike, *, ax: Axes | None = None) -> Figure:
     """Draw A. Blue pairs of regions are more alike within classes than between them."""
     A = check_square(A, "A")
-    return _matrix(A, "Affinity A", _scale(A), ax)
-
-
-def _boxes(layout: LayoutSpec, count: int) -> np.ndarray:
-    boxes = Layout(layout).boxes
-    if len(boxes) != count:
-        raise ValueError(f"layout has {len(boxes)} regions, but the matrix has {count}.")
-    return boxes
+    return _matrix(A, "Affinity A", signed_scale(A), ax)
 
 
 def _backdrop(ax: Axes, image: ImageLike | None) -> None:
@@ -82,10 +52,6 @@ def _backdrop(ax: Axes, image: ImageLike | None) -> None:
         aspect = pixels.shape[0] / pixels.shape[1]
         ax.imshow(pixels, extent=(0, 1, 1, 0))
     ax.set(xlim=(0, 1), ylim=(1, 0), xticks=[], yticks=[], aspect=aspect)
-
-
-def _outline(ax: Axes, box: np.ndarray, **style: object) -> None:
-    ax.add_patch(Rectangle((box[0], box[1]), *(box[2:] - box[:2]))).update(style)
 
 
 def _tilings(boxes: np.ndarray) -> list[list[int]]:
@@ -108,21 +74,21 @@ def region(
     Features that overlap go in separate panels. The region `index` is outlined.
     """
     R = check_square(R)
-    boxes = _boxes(layout, len(R))
+    boxes = boxes_of(layout, len(R))
     row = R[check_count("index", index, 0, len(R) - 1)]
     others = np.delete(row, index)
     tilings = _tilings(boxes)
-    scale = _scale(others)
-    colours = _COLOURS
+    scale = signed_scale(others)
+    colours = SIGNED
     if len(others) > 1 and 0 < others.min() < others.max():  # one sign needs only one hue
         scale = Normalize(others.min(), others.max())
         colours = colormaps["Reds"]
-    figure, axes = _axes(len(tilings), (2.4 * len(tilings) + 1.4, 2.9))
+    figure, axes = new_axes(len(tilings), (2.4 * len(tilings) + 1.4, 2.9))
     for ax, tiling in zip(axes, tilings, strict=True):
         _backdrop(ax, image)
         for q in tiling:
             share = float(np.clip(scale(row[q]), 0, 1))
-            _outline(
+            outline(
                 ax,
                 boxes[q],
                 facecolor=colours(share),
@@ -140,7 +106,7 @@ def region(
                     color=ink,
                 )
         if index in tiling:
-            _outline(ax, boxes[index], fill=False, edgecolor="black", linewidth=3)
+            outline(ax, boxes[index], fill=False, edgecolor="black", linewidth=3)
         ax.set_title(
             f"region {tiling[0]}" if len(tiling) == 1 else f"regions {tiling[0]} to {tiling[-1]}",
             size=10,
@@ -161,12 +127,12 @@ def decorrelation(X: FeatureInput, y: ArrayLike, **options: object) -> Figure:
     after = affinity_matrix(mapping.transform(X), y, kernel="linear", n_regions=len(before))
     roots = np.sqrt(np.where(mapping.eigenvalues_ > 1e-9, mapping.eigenvalues_, np.inf))
     titles = ("A of the regions", "A after the feature map", "The same, without eigenvalues")
-    figure, axes = _axes(3, (13, 3.8))
+    figure, axes = new_axes(3, (13, 3.8))
     for ax, A, title in zip(
         axes, (before, after, after / np.outer(roots, roots)), titles, strict=True
     ):
         # The first eigenvector dwarfs the rest, and would leave them all white.
-        _matrix(A, title, _scale(np.quantile(np.abs(A), 0.995)), ax)
+        _matrix(A, title, signed_scale(np.quantile(np.abs(A), 0.995)), ax)
     return figure
 
 
@@ -174,7 +140,7 @@ def gamma_curve(model: HSMClassifierCV, *, ax: Axes | None = None) -> Figure:
     """Draw a fitted `HSMClassifierCV`'s score against gamma, at the best C for each (Figure 5)."""
     if not hasattr(model, "cv_scores_"):
         raise ValueError("gamma_curve needs a fitted HSMClassifierCV.")
-    ax = ax or _axes(1, (5.5, 3.8))[1][0]
+    ax = axes_or_new(ax, (5.5, 3.8))
     scores, order = (
         100 * model.cv_scores_.mean(axis=2).max(axis=1),
         np.argsort(model.gammas_[1:]) + 1,
@@ -187,53 +153,3 @@ def gamma_curve(model: HSMClassifierCV, *, ax: Axes | None = None) -> Figure:
     ax.minorticks_off()
     ax.legend()
     return cast(Figure, ax.figure)
-
-
-def match(
-    first: ImageLike, second: ImageLike, shares: ArrayLike, layout: LayoutSpec, *, n_pairs: int = 6
-) -> Figure:
-    """Link the pairs of regions that add most to the match of two images.
-
-    Parameters
-    ----------
-    first, second : path, PIL image or array
-    shares : array of shape (N, N)
-        From `explain_match`.
-    layout : Layout, or what it takes
-    n_pairs : int
-        Half are the strongest pairs of a region with itself, which SPM has too (solid lines), and
-        half the strongest pairs of two regions (dashed lines).
-    """
-    shares = check_square(shares, "shares")
-    boxes = _boxes(layout, len(shares))
-    half = check_count("n_pairs", n_pairs) // 2
-    ranked = [
-        divmod(int(i), len(shares)) for i in np.argsort(-shares, axis=None) if shares.flat[i] > 0
-    ]
-    pairs = [(p, q) for p, q in ranked if p != q][:half]
-    pairs = [(p, q) for p, q in ranked if p == q][: n_pairs - len(pairs)] + pairs
-    figure, axes = _axes(2, (10, 5.4))
-    for ax, image in zip(axes, (first, second), strict=True):
-        _backdrop(ax, image)
-    for rank, pair in enumerate(pairs):
-        style: dict[str, object] = {
-            "color": colormaps["tab10"](rank % 10),
-            "linewidth": 2,
-            "linestyle": "-" if pair[0] == pair[1] else "--",
-        }
-        # Features share sides and centres; a small inset for each pair keeps all visible.
-        chosen = boxes[list(pair)] + 0.005 * (rank + 1) * np.array([1, 1, -1, -1])
-        ends = (chosen[:, :2] + chosen[:, 2:]) / 2 + [0, 0.015 * (rank - len(pairs) / 2)]
-        for ax, box, end in zip(axes, chosen, ends, strict=True):
-            _outline(ax, box, fill=False, **style)
-            ax.plot(*end, "o", color=style["color"])
-        label = f"{pair[0]} with {pair[1]}: {100 * shares[pair] / shares.sum():.2f}% of K"
-        link = ConnectionPatch(ends[0], ends[1], axes[0].transData, axes[1].transData, label=label)
-        link.update(style)
-        figure.add_artist(link).set_in_layout(False)
-    if pairs:
-        figure.legend(handles=figure.artists, loc="outside lower center", ncols=3)
-    total = shares.sum()
-    across = shares.sum() - shares.trace()
-    figure.suptitle(f"K = {total:.4g}, of which {across:.4g} is between different regions")
-    return figure

@@ -1,0 +1,127 @@
+//! From the terms of a score back to the patches that voted for them.
+//!
+//! A feature pools values v_i, one from each vote of mass m_i. With S = sum v_i and Q = sum v_i^2,
+//! its term T gives vote i the share `a v_i + b m_i`, where `a = T S / (S^2 + Q)` and b shares out
+//! the rest of T by mass. In a histogram v_i = m_i, so this is plain proportion. Signed values may
+//! nearly cancel, and proportion alone would then give them huge shares of either sign.
+
+use fearless_simd::{Simd, dispatch};
+
+use super::encoder::WHOLE;
+use super::patches::Patch;
+use super::{Encoder, Patches, Pooling};
+use crate::Result;
+use crate::error::check_length;
+
+/// Calls `each` with the (feature, value, mass) of all that a patch adds. `pool` is left at zero.
+#[inline(always)]
+fn contributions<S: Simd>(
+    simd: S,
+    encoder: &Encoder,
+    patch: &Patch,
+    mirrored: bool,
+    pool: &mut [f32],
+    mut each: impl FnMut(usize, f32, f32),
+) {
+    let weight = patch.weight * if mirrored { encoder.mirror } else { 1.0 };
+    encoder.code.add(simd, patch.point, patch.votes, weight, pool);
+    for vote in patch.votes {
+        for feature in encoder.code.features_of(vote.word as usize).flatten() {
+            each(feature, std::mem::take(&mut pool[feature]), weight * vote.share);
+        }
+    }
+}
+
+/// Returns the (a, b) of each cell and feature, summed over the regions that hold the cell.
+/// `moments` are each cell's S, Q and mass, for each feature.
+fn gains(encoder: &Encoder, moments: &[[f32; 3]], terms: &[f32]) -> Vec<[f64; 2]> {
+    let width = encoder.code.width();
+    let mut gains = vec![[0.0; 2]; moments.len()];
+    let mut totals = vec![[0.0; 3]; width];
+    for (region, terms) in terms.chunks_exact(width).enumerate() {
+        let cells = &encoder.cells;
+        cells.combine(region, Pooling::Sum, moments.as_flattened(), totals.as_flattened_mut());
+        for (feature, (total, &term)) in totals.iter().zip(terms).enumerate() {
+            let [sum, squares, mass] = total.map(f64::from);
+            if mass > 0.0 {
+                let term = f64::from(term);
+                let by_value = if squares > 0.0 { term * sum / (sum * sum + squares) } else { 0.0 };
+                let by_mass = (term - by_value * sum) / mass;
+                for cell in cells.of_region(region) {
+                    gains[cell * width + feature][0] += by_value;
+                    gains[cell * width + feature][1] += by_mass;
+                }
+            }
+        }
+    }
+    gains
+}
+
+impl Patches {
+    /// Spreads `share` evenly over a patch, widened to its step so that the patches leave no gaps.
+    fn paint(&self, patch: &Patch, mirrored: bool, share: f32, heat: &mut [f32]) {
+        let [width, _] = self.size;
+        let reach = patch.grid.side.max(patch.grid.step);
+        let [mut columns, rows] = [0, 1].map(|axis| {
+            let corner = patch.place[axis] * patch.grid.step;
+            let first = corner.saturating_sub((reach - patch.grid.side) / 2);
+            first..(first + reach).min(self.size[axis])
+        });
+        if mirrored {
+            columns = width - columns.end..width - columns.start;
+        }
+        let each = share / (columns.len() * rows.len()) as f32;
+        for row in rows {
+            heat[row * width..][columns.clone()].iter_mut().for_each(|pixel| *pixel += each);
+        }
+    }
+
+    #[inline(always)]
+    fn spread_with<S: Simd>(&self, simd: S, terms: &[f32], heat: &mut [f32]) -> Result<()> {
+        let encoder = &*self.encoder;
+        let width = encoder.code.width();
+        let sides = &[false, true][..=usize::from(self.has_mirror_image())];
+        let mut pool = vec![0.0; encoder.code.pool_len()];
+        let mut moments = vec![[0.0; 3]; encoder.cells.count() * width];
+        for &mirrored in sides {
+            self.visit(
+                WHOLE,
+                mirrored,
+                #[inline(always)]
+                |patch| {
+                    contributions(simd, encoder, &patch, mirrored, &mut pool, |t, value, mass| {
+                        let [sum, squares, masses] = &mut moments[patch.cell * width + t];
+                        *sum += value;
+                        *squares += value * value;
+                        *masses += mass;
+                    })
+                },
+            )?;
+        }
+        let gains = gains(encoder, &moments, terms);
+        for &mirrored in sides {
+            self.visit(
+                WHOLE,
+                mirrored,
+                #[inline(always)]
+                |patch| {
+                    let mut share = 0.0;
+                    contributions(simd, encoder, &patch, mirrored, &mut pool, |t, value, mass| {
+                        let [by_value, by_mass] = gains[patch.cell * width + t];
+                        share += by_value * f64::from(value) + by_mass * f64::from(mass);
+                    });
+                    self.paint(&patch, mirrored, share as f32, heat);
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Adds the (N, d) `terms` to the pixels `heat`, but for those that no patch voted for.
+    pub fn spread(&self, terms: &[f32], heat: &mut [f32]) -> Result<()> {
+        let (regions, width) = self.encoder.shape();
+        check_length("the terms", terms.len(), regions * width)?;
+        check_length("the heat map", heat.len(), self.size[0] * self.size[1])?;
+        dispatch!(self.encoder.level, simd => self.spread_with(simd, terms, heat))
+    }
+}
