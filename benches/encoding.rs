@@ -11,7 +11,9 @@ use hsm_rs::codebook::{self, Lasso, Mixture, MixtureParameters, Neighbour, Words
 use hsm_rs::descriptor::{
     ColorStats, DenseSift, Descriptor, Grid, Hog, Image, Symmetric, Symmetry, extract,
 };
-use hsm_rs::encoding::{Cells, Code, Encoder, Norm, Normalisation, Projection};
+use hsm_rs::encoding::{
+    Cells, Code, Destination, Encoder, Norm, Normalisation, Patches, Projection,
+};
 use hsm_rs::linalg::Packed;
 
 const SIDE: usize = 256;
@@ -98,6 +100,12 @@ fn stages(c: &mut Criterion) {
         let mut out = vec![0.0; encoder.shape().0 * encoder.shape().1];
         group.bench_function(format!("image to {name}"), |b| {
             b.iter(|| encoder.encode_image(&sift, &image, None, &mut out))
+        });
+        let stride = encoder.shape().1;
+        let destination = Destination { scales: &[1.0; 3], first: 0, stride };
+        let patches = Patches::new(&ctx, encoder.into(), &sift, &image, None, 0.02).unwrap();
+        group.bench_function(format!("window from coded {name}"), |b| {
+            b.iter(|| patches.pool_windows(&ctx, &[[0.0, 0.0, 1.0, 1.0]], destination, &mut out))
         });
     }
     group.finish();

@@ -90,7 +90,7 @@ def test_the_terms_of_every_classifier(options, classes):
     new = random.random((4, 3, 6))
     scores = model.decision_function(new)
     first = -scores if classes == 2 else scores[:, 0]
-    sums = np.array([model._terms(image[None], 0).sum() for image in new])
+    sums = np.array([model._terms(image[None], 0)[0].sum() for image in new])
     assert_allclose(sums - sums[0], first - first[0], atol=0.02)
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import reference
 from hsm_rs import VLAD, BagOfWords, ColorStats, DenseSIFT, EncoderUnion, FisherVector, SparseCoding
+from hsm_rs._encoding import codebook_encoder
 from hsm_rs._encoding.pictures import Picture
 from hsm_rs._places import locate
 from hsm_rs._places.canvas import Canvas
@@ -26,6 +27,11 @@ ENCODERS = {
     "crops": VLAD(5, coordinates=0.5, **SMALL),
     "union": EncoderUnion([("a", VLAD(3, **SMALL)), ("b", FisherVector(2, power=1, **SMALL))]),
 }
+
+
+@pytest.fixture(autouse=True)
+def all_votes(monkeypatch):
+    monkeypatch.setattr(codebook_encoder, "_WINDOW_SHARE", 1e-6)
 
 
 def photo(height, width, seed=0):
@@ -103,7 +109,7 @@ def test_terms_are_shared_among_the_patches_that_voted():
     assert_allclose(heat, np.kron(shares.reshape(10, 12), np.ones((4, 4)) / 16), atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in ENCODERS if kind != "placed"])
+@pytest.mark.parametrize("kind", ENCODERS)
 def test_no_term_is_lost(kind):
     image = photo(49, 64)
     encoder = ENCODERS[kind].fit([image, photo(49, 64, 1)])

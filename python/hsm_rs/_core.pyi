@@ -115,7 +115,12 @@ class Encoder:
         self, descriptor: Descriptor, planes: ndarray, colours: ndarray | None, out: ndarray
     ) -> None: ...
     def code_patches(
-        self, job: Job, descriptor: Descriptor, planes: ndarray, colours: ndarray | None
+        self,
+        job: Job,
+        descriptor: Descriptor,
+        planes: ndarray,
+        colours: ndarray | None,
+        least_share: float,
     ) -> Patches: ...
     def encode_descriptors(
         self, positions: ndarray, descriptors: ndarray, out: ndarray

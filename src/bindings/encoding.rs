@@ -260,6 +260,7 @@ impl Encoder {
         descriptor: &Descriptor,
         planes: Input<f32>,
         colours: Option<Input<f32>>,
+        least_share: f32,
     ) -> PyResult<Patches> {
         let image = image_of(&planes)?;
         let colours = colours.as_ref().map(image_of).transpose()?;
@@ -267,7 +268,14 @@ impl Encoder {
         job.reserve(py, bytes, "The coded patches", "Lower max_size or raise step.")?;
         let encoder = self.0.clone();
         let code = |ctx: &crate::Context| {
-            encoding::Patches::new(ctx, encoder, &*descriptor.0, &image, colours.as_ref())
+            encoding::Patches::new(
+                ctx,
+                encoder,
+                &*descriptor.0,
+                &image,
+                colours.as_ref(),
+                least_share,
+            )
         };
         job.run(py, code).map(Patches)
     }

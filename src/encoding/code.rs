@@ -50,6 +50,20 @@ impl Ballots {
         &self.votes[self.starts[point]..self.starts[point + 1]]
     }
 
+    #[inline(always)]
+    pub fn of_mut(&mut self, point: usize) -> &mut [Vote] {
+        &mut self.votes[self.starts[point]..self.starts[point + 1]]
+    }
+
+    /// Becomes the ballots of some `points` of `other`.
+    #[inline(always)]
+    pub fn copy_from(&mut self, other: &Self, points: Range<usize>) {
+        let starts = &other.starts[points.start..=points.end];
+        other.votes[starts[0]..starts[points.len()]].clone_into(&mut self.votes);
+        self.starts.clear();
+        self.starts.extend(starts.iter().map(|start| start - starts[0]));
+    }
+
     /// Ends the ballots of all points before `point`.
     #[inline(always)]
     fn move_to(&mut self, point: usize) {

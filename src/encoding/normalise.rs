@@ -46,7 +46,13 @@ pub(super) fn level_words(values: &mut [f32], dimension: usize, floor: f64) {
 #[inline(always)]
 fn divide<T: Real>(values: &mut [T], norm: f64) {
     let scale = if norm > 0.0 { norm.recip() } else { 0.0 };
-    values.iter_mut().for_each(|x| *x = T::of((*x).into() * scale));
+    // Narrow values go twice as fast with a factor of their own type, if that can hold it.
+    let narrow = T::of(scale);
+    if (1e-30..1e30).contains(&scale) {
+        values.iter_mut().for_each(|x| *x = *x * narrow);
+    } else {
+        values.iter_mut().for_each(|x| *x = T::of((*x).into() * scale));
+    }
 }
 
 impl Normalisation {

@@ -9,15 +9,12 @@ use rayon::prelude::*;
 
 use super::code::{Ballots, Vote};
 use super::foreground::Colours;
-use super::placement::Placement;
+use super::placement::{Placed, Placement};
 use super::{Cells, Encoder, code, projection};
-use crate::codebook::NEGLIGIBLE;
 use crate::descriptor::{Descriptor, Grid, Image, Turn};
 use crate::error::check_length;
 use crate::{Context, Result};
 
-/// A mixture's smaller votes are dropped: they are many, and every window would add them again.
-const LEAST_SHARE: f32 = 1e-3;
 /// A usual number of votes for a patch.
 const VOTES: usize = 8;
 
@@ -45,6 +42,7 @@ pub struct Patches {
     pub(super) encoder: Arc<Encoder>,
     pub(super) size: [usize; 2],
     placement: Option<Placement>,
+    least_share: f32,
     sides: Vec<Side>,
 }
 
@@ -94,19 +92,21 @@ impl Patches {
         Ok(patches * each * if encoder.mirror == 0.0 { 1 } else { 2 })
     }
 
-    /// The arguments are those of [`Encoder::encode_image`]. Scales are coded side by side.
+    /// The arguments are those of [`Encoder::encode_image`], and the share up to which a mixture's
+    /// votes are dropped. Scales are coded side by side.
     pub fn new(
         ctx: &Context,
         encoder: Arc<Encoder>,
         descriptor: &dyn Descriptor,
         image: &Image,
         colours: Option<&Image>,
+        least_share: f32,
     ) -> Result<Self> {
         let length = descriptor.dimension(image.channels());
         check_length("a descriptor", length, encoder.projection.input())?;
         let placement = Placement::new(&encoder.projection, &encoder.code)?;
         let size = [image.width(), image.height()];
-        let mut patches = Self { encoder, size, placement, sides: Vec::new() };
+        let mut patches = Self { encoder, size, placement, least_share, sides: Vec::new() };
         let side = |mirrored: bool| {
             let pixels = |image: &Image| if mirrored { image.mirrored() } else { image.to_vec() };
             let colours = colours.map(|colours| (pixels(colours), colours.width()));
@@ -120,11 +120,6 @@ impl Patches {
 
     pub(super) fn has_mirror_image(&self) -> bool {
         self.sides.len() > 1
-    }
-
-    /// Words that are levelled without a floor magnify even the smallest votes.
-    fn least_share(&self) -> f32 {
-        if self.encoder.word_floor == Some(0.0) { NEGLIGIBLE } else { LEAST_SHARE }
     }
 
     fn side(
@@ -183,7 +178,7 @@ impl Patches {
                         (&placement.looks, &looks[..])
                     }
                 };
-                code.assign(*level, points, self.least_share(), &mut scratch.1, &mut sheet.ballots);
+                code.assign(*level, points, self.least_share, &mut scratch.1, &mut sheet.ballots);
                 ctx.check()
             },
         )?;
@@ -205,39 +200,42 @@ impl Patches {
         let [width, height] = self.size.map(|pixels| pixels as f32);
         let side = &self.sides[usize::from(mirrored)];
         let rim = side.colours()?.map(|colours| colours.rim([x0, y0, x1, y1]));
-        let least = self.least_share();
-        let mut placed_point = vec![0.0; projection.output()];
-        let mut placed_votes = Vec::new();
+        let mut placed = Placed::default();
+        let mut line_spots = Vec::new();
         for sheet in &side.sheets {
             let grid = &sheet.grid;
             let length = sheet.points.len() / grid.count();
             let (left, across) = spots(cells, grid, grid.columns, x0 * width, x1 * width);
             let (top, down) = spots(cells, grid, grid.lines, y0 * height, y1 * height);
-            for (line, down) in (top..).zip(&down) {
-                for (column, across) in (left..).zip(&across) {
-                    let i = line * grid.columns + column;
-                    let turn = sheet.turns[i];
-                    let x = &across[usize::from(turn.flip_x)];
-                    let y = &down[usize::from(turn.flip_y)];
-                    let (x, y) = if turn.transpose { (y, x) } else { (x, y) };
-                    let mut point = &sheet.points[i * length..][..length];
-                    let mut votes = sheet.ballots.of(i);
-                    if let Some(placement) = &self.placement {
-                        let position = [x.coordinate, y.coordinate];
-                        placed_point.copy_from_slice(point);
-                        placed_point[length - 2..]
-                            .copy_from_slice(&position.map(|at| projection.appended(at)));
-                        placement.place(votes, position, least, &mut placed_votes);
-                        (point, votes) = (&placed_point, &placed_votes);
-                    }
+            for (line, down) in (top..).zip(&down).filter(|_| !across.is_empty()) {
+                let first = line * grid.columns + left;
+                line_spots.clear();
+                line_spots.extend(across.iter().zip(&sheet.turns[first..]).map(
+                    |(across, turn)| {
+                        let x = &across[usize::from(turn.flip_x)];
+                        let y = &down[usize::from(turn.flip_y)];
+                        let (x, y) = if turn.transpose { (y, x) } else { (x, y) };
+                        ([x.coordinate, y.coordinate], cells.at([x.ranks[0], y.ranks[1]]))
+                    },
+                ));
+                let mut points = &sheet.points[first * length..][..across.len() * length];
+                let mut ballots = (&sheet.ballots, first);
+                if let Some(placement) = &self.placement {
+                    let positions = line_spots.iter().map(|spot| spot.0);
+                    placement.place(projection, points, ballots, positions, &mut placed);
+                    (points, ballots) = (&placed.points, (&placed.ballots, 0));
+                }
+                for (i, &(_, cell)) in line_spots.iter().enumerate() {
                     each(Patch {
-                        cell: cells.at([x.ranks[0], y.ranks[1]]),
-                        weight: rim.as_ref().map_or(1.0, |rim| rim.weight(sheet.colours[i])),
-                        point,
-                        votes,
-                        textured: sheet.textured[i],
+                        cell,
+                        weight: rim
+                            .as_ref()
+                            .map_or(1.0, |rim| rim.weight(sheet.colours[first + i])),
+                        point: &points[i * length..][..length],
+                        votes: ballots.0.of(ballots.1 + i),
+                        textured: sheet.textured[first + i],
                         grid,
-                        place: [column, line],
+                        place: [left + i, line],
                     });
                 }
             }

@@ -3,7 +3,7 @@
 //! A diagonal Gaussian is the product of one for the patch's looks and one for each coordinate. So
 //! the patch is coded once, by its looks, and each window multiplies its few votes by two densities.
 
-use super::code::Vote;
+use super::code::{Ballots, Vote};
 use super::{Code, Projection};
 use crate::Result;
 
@@ -11,6 +11,13 @@ use crate::Result;
 const STEPS: usize = 128;
 /// No density is lower, so that a product of two stays within f32.
 const LEAST_DENSITY: f32 = 1e-12;
+
+/// A line of patches, as one window has them.
+#[derive(Default)]
+pub(super) struct Placed {
+    pub points: Vec<f32>,
+    pub ballots: Ballots,
+}
 
 #[derive(Debug)]
 pub(super) struct Placement {
@@ -41,28 +48,39 @@ impl Placement {
         Ok(Some(Self { looks: Code::Fisher(mixture.marginal(length)?), words, densities }))
     }
 
-    /// Replaces `out` by the votes of a patch at `position`, less those up to `least`.
+    /// Moves `points` to `positions`. Their votes by looks are those of `ballots` from `first` on.
     #[inline(always)]
-    pub fn place(&self, by_looks: &[Vote], position: [f32; 2], least: f32, out: &mut Vec<Vote>) {
-        let row = |axis: usize| {
-            let step = (position[axis] * STEPS as f32 + 0.5) as usize;
-            &self.densities[axis][step * self.words..][..self.words]
-        };
-        let (across, down) = (row(0), row(1));
-        let mut total = 0.0;
-        out.clear();
-        out.extend(by_looks.iter().map(|&Vote { word, share }| {
-            let share = share * across[word as usize] * down[word as usize];
-            total += share;
-            Vote { word, share }
-        }));
-        let unit = total.recip();
-        let mut kept = 0;
-        for i in 0..out.len() {
-            let vote = Vote { share: out[i].share * unit, ..out[i] };
-            out[kept] = vote;
-            kept += usize::from(vote.share > least);
+    pub fn place(
+        &self,
+        projection: &Projection,
+        points: &[f32],
+        (ballots, first): (&Ballots, usize),
+        positions: impl ExactSizeIterator<Item = [f32; 2]>,
+        out: &mut Placed,
+    ) {
+        points.clone_into(&mut out.points);
+        out.ballots.copy_from(ballots, first..first + positions.len());
+        let points = out.points.chunks_exact_mut(projection.output());
+        for (i, (point, position)) in points.zip(positions).enumerate() {
+            point[projection.projected()..]
+                .copy_from_slice(&position.map(|at| projection.appended(at)));
+            let votes = out.ballots.of_mut(i);
+            if let [Vote { share, .. }] = votes {
+                *share = 1.0;
+                continue;
+            }
+            let row = |axis: usize| {
+                let step = (position[axis] * STEPS as f32 + 0.5) as usize;
+                &self.densities[axis][step * self.words..][..self.words]
+            };
+            let (across, down) = (row(0), row(1));
+            let mut total = 0.0;
+            for Vote { word, share } in votes.iter_mut() {
+                *share *= across[*word as usize] * down[*word as usize];
+                total += *share;
+            }
+            let unit = total.recip();
+            votes.iter_mut().for_each(|vote| vote.share *= unit);
         }
-        out.truncate(kept);
     }
 }

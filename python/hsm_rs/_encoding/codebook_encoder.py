@@ -24,6 +24,9 @@ from hsm_rs._kernel.normalizer import check_normalisation
 from hsm_rs._runtime import job, reporting_job
 from hsm_rs.io.images import View
 
+#: A mixture's votes up to these shares are dropped. Every window would add the small ones again.
+_WINDOW_SHARE, _EVIDENCE_SHARE = 0.02, 1e-6
+
 
 class _Planes(NamedTuple):
     planes: np.ndarray
@@ -228,7 +231,10 @@ class CodebookEncoder(ImageEncoder):
         if (descriptor := self._core_descriptor()) is None:
             return super()._spread(picture, terms)
         planes, colours, turn = self._planes(picture, self.symmetry)
-        patches = self._core_encoder().code_patches(job(self.n_jobs), descriptor, planes, colours)
+        run = job(self.n_jobs)
+        patches = self._core_encoder().code_patches(
+            run, descriptor, planes, colours, _EVIDENCE_SHARE
+        )
         heat = np.zeros(planes.shape[1:], np.float32)
         patches.spread(terms.astype(np.float32), heat)
         return [turn.undone(heat)]
@@ -241,7 +247,9 @@ class CodebookEncoder(ImageEncoder):
 
         def code(picture: Picture) -> _core.Patches:
             planes, colours, _ = self._planes(picture, "none")
-            return encoder.code_patches(job(self.n_jobs), descriptor, planes, colours)
+            return encoder.code_patches(
+                job(self.n_jobs), descriptor, planes, colours, _WINDOW_SHARE
+            )
 
         return [SharedPart(code, 0, np.ones(len(self.layout_), np.float32))]
 

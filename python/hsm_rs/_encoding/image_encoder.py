@@ -119,10 +119,11 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         raise NotImplementedError
 
     def _spread(self, picture: Picture, terms: np.ndarray) -> list[np.ndarray]:
-        """Return maps over the picture, of any resolution, that share out (N, d) `terms`.
+        """Return maps over the picture, of any resolution, that share out (N, d) `terms`."""
+        return self._spread_evenly(terms)
 
-        This one knows only the regions.
-        """
+    def _spread_evenly(self, terms: np.ndarray) -> list[np.ndarray]:
+        """As `_spread`, knowing only the regions."""
         heat = self.layout_.spread(terms.sum(axis=1))
         return turned_back([heat], getattr(self, "symmetry", "none"))
 

@@ -178,6 +178,10 @@ class EncoderUnion(JoinedEncoder):
         parts = self._used_parts()
         return [heat for part, span, _ in parts for heat in part._spread(picture, terms[:, span])]
 
+    def _spread_evenly(self, terms: np.ndarray) -> list[np.ndarray]:
+        parts = self._used_parts()
+        return [heat for part, span, _ in parts for heat in part._spread_evenly(terms[:, span])]
+
     def _shared_parts(self) -> list[SharedPart] | None:
         shared = []
         for part, span, scales in self._used_parts():

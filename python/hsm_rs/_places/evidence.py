@@ -2,6 +2,9 @@
 
 A score is a constant plus a term for each region and word. The steps of a model hand those terms
 back, one after another, until the encoder spreads them over the patches that they came from.
+
+Each region has weights of its own, so even the average training image would show a pattern. Its
+terms are taken off each region, and count as part of the constant.
 """
 
 from collections.abc import Hashable
@@ -25,11 +28,12 @@ from hsm_rs.io.images import ImageLike, View, original_size, target_size
 #: The longer side of the grid on which the encoders' maps are added up.
 _GRID = 256
 #: Single patches are noisy, so the map is blurred by this share of its longer side.
-_BLUR = 0.02
+_BLUR = 0.03
 
 
 def _terms(tail: Pipeline, features: np.ndarray, column: int) -> np.ndarray:
-    """Return what each of one image's (N, d) `features` adds to the score of class `column`."""
+    """Return what each of one image's (N, d) `features` adds to the score of class `column`, and
+    what the average image's add."""
     *steps, classifier = tail
     inputs = [features[None]]
     for step in steps:
@@ -37,10 +41,10 @@ def _terms(tail: Pipeline, features: np.ndarray, column: int) -> np.ndarray:
     terms = classifier._terms(inputs.pop(), column)
     for step, given in zip(steps[::-1], inputs[::-1], strict=True):
         if isinstance(step, SelfSimilarity):
-            terms = step._terms_before(given, terms.ravel())
+            terms = np.array([step._terms_before(given, each.ravel()) for each in terms])
         elif not isinstance(step, RegionNormalizer | Flatten):
             raise ValueError(f"Evidence cannot be followed back through a {type(step).__name__}.")
-    return terms.reshape(features.shape)
+    return terms.reshape(2, *features.shape)
 
 
 def _joined(maps: list[np.ndarray], total: float, size: Size) -> np.ndarray:
@@ -63,7 +67,9 @@ def explain(
         model.encoder._compile()(picture, features)
         scores = class_scores(model.tail.decision_function(features[None]))
         chosen = int(model.classifier.ranked(scores)[0, 0]) if column is None else column
-        return model.encoder._spread(picture, _terms(model.tail, features, chosen)), chosen, scores
+        own, average = _terms(model.tail, features, chosen)
+        maps = model.encoder._spread(picture, own) + model.encoder._spread_evenly(-average)
+        return maps, chosen, scores
 
     with serial_blas():
         ((maps, chosen, scores),) = for_each_picture(work, [image], [0], 1)

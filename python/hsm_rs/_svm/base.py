@@ -24,7 +24,7 @@ from hsm_rs._svm.calibration import Calibration, Softmax, TagOdds
 from hsm_rs._svm.descent import Settings, coefficients_of
 from hsm_rs._svm.folds import held_out_folds
 from hsm_rs._svm.kernels import ExactKernel, Kernel, MappedKernel
-from hsm_rs._svm.models import DualModel, Model
+from hsm_rs._svm.models import DualModel, Model, PrimalModel
 from hsm_rs._svm.names import LOSSES, SOLVERS, STORES
 from hsm_rs._svm.problems import ClassWeight, Problems
 from hsm_rs._svm.scores import HeldOut, class_scores, decision_values, quality
@@ -132,6 +132,9 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
             scores = np.hstack([one.held_out for one in each])
         self._calibrate(folds, scores.T, targets)
         self.model_: Model = result.model
+        if self.probability and isinstance(result.model, PrimalModel):  # for `evidence`
+            run = job(self.n_jobs)
+            self.model_ = result.model.with_mean_of(run, trainer.x, trainer.survey.weights)
         self.store_ = result.store
         self.classes_ = targets.classes
         self.label_names_ = targets.names
@@ -198,7 +201,7 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
         return decision_values(values, self.multilabel_)
 
     def _terms(self, X: FeatureInput, column: int) -> np.ndarray:
-        """Return what each of one image's (N, d) values adds to the score of one class."""
+        """Return the model's `terms` for the score of one class."""
         x = self._check_input(X, "model_")
         svms = np.eye(len(self.model_.bias))
         factors = class_scores(decision_values(svms, self.multilabel_))[:, column]

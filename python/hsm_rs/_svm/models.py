@@ -44,6 +44,12 @@ class PrimalModel(Saved):
     u: ValueMap
     weights: np.ndarray
     bias: np.ndarray
+    #: The training images' mean of u, as (N, d * components), if it was measured.
+    mean: np.ndarray | None = None
+
+    def with_mean_of(self, run: _core.Job, x: Features, weights: np.ndarray) -> "PrimalModel":
+        sums = weighted_sums(run, x, self.u.relative_to(None), weights[None] / weights.sum())
+        return replace(self, mean=sums[..., 0])
 
     def scores(self, run: _core.Job, x: Features) -> np.ndarray:
         out = zeros(
@@ -54,9 +60,13 @@ class PrimalModel(Saved):
         return out
 
     def terms(self, run: _core.Job, x: Features, svm: int) -> np.ndarray:
-        """Return what each of one image's (N, d) values adds to a score, less a constant."""
-        values = mapped(run, x, self.u.relative_to(None)).reshape(*x.shape[1:], -1)
-        return np.einsum("pts,pts->pt", values, self.weights[..., svm].reshape(values.shape))
+        """Return what each of one image's (N, d) values adds to a score, less a constant.
+
+        What the average training image's add is stacked behind that, or zeros if it is not known.
+        """
+        own = mapped(run, x, self.u.relative_to(None)).reshape(self.weights.shape[:2])
+        values = np.array([own, np.zeros_like(own) if self.mean is None else self.mean])
+        return (values * self.weights[..., svm]).reshape(2, *x.shape[1:], -1).sum(axis=3)
 
 
 @dataclass(frozen=True, eq=False)
