@@ -77,7 +77,7 @@ def _card(result: Evaluation, doubt: _Doubt, model: ImageModel | None) -> str:
             )
             figure = plot.evidence(canvas, heat, ax=new_axes(1, (3.6, 2.7))[1][0])
             pictures += page.chart(figure, f"Evidence in {path.name}", has_photo=True)
-    return page.card(pictures, doubt.words, str(path))
+    return page.card(pictures, doubt.words, str(Path(*path.parts[-2:])))
 
 
 def mistakes(result: Evaluation, outcome: Outcome) -> list[str]:

@@ -92,7 +92,8 @@ def describe_answers(result: Evaluation, answers: Answers) -> str:
     kind = "tags" if answers.are_tags else "classes"
     covered = f"{answers.n_scored} of {len(answers.names)} {kind}"
     sentences = [
-        f"Percentages and counts{whose}" + f", over all {rounds} rounds" * (rounds > 1),
+        f"These are the percentages and counts{whose}"
+        + f", over all {rounds} rounds" * (rounds > 1),
         f"The mean covers {covered}: those with test images",
     ]
     if answers.are_tags:

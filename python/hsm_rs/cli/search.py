@@ -81,7 +81,7 @@ def _draw(path: str, model: Pipeline, matches: list[_Match]) -> None:
         raise ValueError("--explain needs images, and a recipe that keeps their regions.")
     X = model[0].transform([query, match])
     shares = explain_match(X[:1], X[1:], R=index.R_, kernel=index.kernel, p=index.p)
-    save_figure(path, plot.match(query, match, shares, index.layout))
+    save_figure(path, plot.match(query, match, shares, index.layout, R=index.R_))
 
 
 def run(args: Namespace) -> None:

@@ -14,7 +14,7 @@ _LONGEST_NAME = 28
 
 
 def new_axes(columns: int, size: tuple[float, float]) -> tuple[Figure, np.ndarray]:
-    figure, axes = pyplot.subplots(1, columns, figsize=size, layout="constrained", squeeze=False)
+    figure, axes = pyplot.subplots(1, columns, figsize=size, layout="compressed", squeeze=False)
     pyplot.close(figure)  # the caller owns it; pyplot would keep it alive and show it twice
     return figure, axes[0]
 

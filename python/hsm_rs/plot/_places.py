@@ -163,8 +163,21 @@ def class_map(
     return cast(Figure, ax.figure)
 
 
+def _relative_match(layout: Layout, shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return by how many percent each place's regions match better than their weights predict."""
+    expected = layout.spread(weights * shares.sum() / weights.sum())
+    ratios = np.divide(layout.spread(shares), expected, np.ones_like(expected), where=expected != 0)
+    return ndimage.gaussian_filter(100 * (ratios - 1), 2)
+
+
 def match(
-    first: ImageLike, second: ImageLike, shares: ArrayLike, layout: LayoutSpec, *, n_pairs: int = 3
+    first: ImageLike,
+    second: ImageLike,
+    shares: ArrayLike,
+    layout: LayoutSpec,
+    *,
+    R: ArrayLike | None = None,
+    n_pairs: int = 3,
 ) -> Figure:
     """Show where the similarity of two images comes from. Each panel accounts for all of it.
 
@@ -177,6 +190,8 @@ def match(
     shares : array of shape (N, N)
         From `explain_match`.
     layout : Layout, or what it takes
+    R : array of shape (N, N), optional
+        The R of `shares`. The maps then allow for the regions that it favours in any two images.
     n_pairs : int, default=3
         The strongest pairs of regions that do not overlap, which only HSM compares. Each is marked
         by one letter on both images.
@@ -186,18 +201,18 @@ def match(
     regions = Layout(layout)
     total = shares.sum() or 1.0
     canvases = [_canvas(image) for image in (first, second)]
-    figure, (*pictures, table) = new_axes(3, (14.5, 4.8))
+    figure, (*pictures, table) = new_axes(3, (14.5, 5.2))
 
-    # A large region's share is spread thin, so each place counts by its regions' mean match.
-    even = regions.spread(np.ones(len(regions))).clip(1e-12)
-    maps = [regions.spread(shares.sum(axis=1 - side) / total) / even for side in (0, 1)]
-    maps = [ndimage.gaussian_filter(100 * (len(regions) * heat - 1), 2) for heat in maps]
+    weights = np.ones_like(shares) if R is None else np.abs(check_square(R))
+    maps = [_relative_match(regions, shares.sum(axis), weights.sum(axis)) for axis in (1, 0)]
     scale = signed_scale(np.array(maps))
     for ax, canvas, heat, title in zip(pictures, canvases, maps, ("First", "Second"), strict=True):
         _heat(ax, canvas, heat, scale)
         ax.set_title(f"{title} image")
     label = "% above the average place"
-    figure.colorbar(ScalarMappable(scale, SIGNED), ax=pictures, shrink=0.7, label=label)
+    figure.colorbar(
+        ScalarMappable(scale, SIGNED), ax=pictures, shrink=0.5, label=label, location="bottom"
+    )
 
     apart = np.where(regions.overlap() < 1e-9, shares, 0)
     for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"[: check_count("n_pairs", n_pairs, least=0)]:
