@@ -5,7 +5,9 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import hsm_rs
 from hsm_rs.cli.demo import write_digits
@@ -27,6 +29,10 @@ def test_examples(page, hsm, tmp_path, monkeypatch):
     write_digits(tmp_path / "scenes", per_class=12, classes=3)
     shutil.copytree("scenes/1", "new")
     shutil.copy("scenes/2/000.png", "query.png")
+    shutil.copytree("scenes", "few", ignore=shutil.ignore_patterns("00[6-9].png"))
+    paths = sorted(Path("scenes").glob("*/*.png"))
+    Path("tags.csv").write_text("".join(f"{path},{path.parent.name}|digit\n" for path in paths))
+    Image.fromarray(np.hstack([Image.open(path).resize((108, 108)) for path in paths[::12]])).save("mosaic.png")
     names, ran = {"__name__": "example"}, 0
     for language, text in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":

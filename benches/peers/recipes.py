@@ -1,6 +1,6 @@
 """Accuracy and time of the recipes beside the probes, from image files to predictions.
 
-Needs the extras deep and plot, and downloads two networks.
+Needs the extra deep, and downloads two networks.
 """
 
 import argparse
