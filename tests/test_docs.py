@@ -32,7 +32,9 @@ def test_examples(page, hsm, tmp_path, monkeypatch):
     shutil.copytree("scenes", "few", ignore=shutil.ignore_patterns("00[6-9].png"))
     paths = sorted(Path("scenes").glob("*/*.png"))
     Path("tags.csv").write_text("".join(f"{path},{path.parent.name}|digit\n" for path in paths))
-    Image.fromarray(np.hstack([Image.open(path).resize((108, 108)) for path in paths[::12]])).save("mosaic.png")
+    Image.fromarray(np.hstack([Image.open(path).resize((108, 108)) for path in paths[::12]])).save(
+        "mosaic.png"
+    )
     names, ran = {"__name__": "example"}, 0
     for language, text in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":

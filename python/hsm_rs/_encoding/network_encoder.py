@@ -153,30 +153,34 @@ class NetworkEncoder(JoinedEncoder):
         self._rescale(pooled[None])
 
     def _spread(self, picture: Picture, terms: np.ndarray) -> list[np.ndarray]:
-        """Every step from a layer's map is linear, once the lengths of its pools are known."""
+        """Every step from a layer's map is linear, once the lengths of its pools are known.
+
+        A class token sums up the last layer, whose places lie in the same space. So each of them
+        is scored by the token's weights, as it is where their mean stands for the whole image.
+        """
         from hsm_rs._encoding.backbone import backbone
 
         network = backbone(self.network_, self.device, self.precision)
         images = turns(picture.pixels(self._views()[0]), self.symmetry)
         passes = [network(pixels, thread_count(self.n_jobs)) for pixels in images]
-        whole = np.outer(np.eye(len(terms))[self.layout_.areas.argmax()], 1)
+        tokens = [one.token for one in passes if one.token is not None]
+        is_largest = np.arange(len(terms)) == self.layout_.areas.argmax()
         heats = []
         for part, (span, mixing) in enumerate(zip(self._spans(), self.mixing_, strict=True)):
-            if not part and self.network_.has_token:
-                continue  # a class token has no place
             maps = np.concatenate([one.maps[part - 1] for one in passes])
-            turned, depth, *shape = maps.shape
+            turned, depth, height, width = maps.shape
             places = maps.reshape(turned, depth, -1)
-            shares = region_shares(self.layout_, *shape) if part else whole / places.shape[2]
-            shares = np.broadcast_to(shares, (len(terms), places.shape[2]))
+            shares = region_shares(self.layout_, height, width)
+            if not part:
+                shares = np.outer(is_largest, np.full(height * width, 1 / (height * width)))
             pools = shares @ places.sum(axis=0).T
+            if tokens and not part:
+                pools = np.outer(is_largest, np.sum(tokens, axis=0))
             lengths = np.linalg.norm(pools, axis=1, keepdims=True).clip(1e-30)
             features = mixing @ (pools / lengths)
-            slopes = np.divide(
-                terms[:, span], features, np.zeros_like(features), where=features != 0
-            )
-            by_place = np.einsum("pi,tpi->ti", shares, mixing.T @ slopes / lengths @ places)
-            heats += turned_back(list(by_place.reshape(turned, *shape)), self.symmetry)
+            slopes = mixing.T @ (terms[:, span] / np.where(features, features, np.inf)) / lengths
+            by_place = np.einsum("pi,tpi->ti", shares, slopes @ places)
+            heats += turned_back(list(by_place.reshape(turned, height, width)), self.symmetry)
         return heats
 
     def _compile(self) -> Encode:

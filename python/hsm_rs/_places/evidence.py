@@ -80,8 +80,7 @@ def evidence(model: BaseEstimator, image: ImageLike, label: Hashable | None = No
     """Return each pixel's share of a class's score: positive for the class, negative against.
 
     The map adds up to that class's entry of `decision_function`; of two classes, the first has the
-    opposite of the second's. What has no place, such as the intercept or a network's class token,
-    is spread evenly.
+    opposite of the second's. What has no place, such as the intercept, is spread evenly.
 
     Parameters
     ----------

@@ -124,7 +124,7 @@ def _shared(
 
 def _features(encoder: ImageEncoder, canvas: Canvas, grid: WindowGrid) -> Iterator[Batch]:
     try:
-        encoder._inspect(Picture(Image.new("RGB", _shown_size(grid.size, encoder))))
+        encoder._inspect(Picture(Image.new("RGB", _shown_size(grid.size, encoder), "white")))
     except ImageError:
         small = f" of {grid.size[0]} x {grid.size[1]} is too small or too narrow for this model."
         raise InputError(Option("window"), small, " Choose a larger one.") from None
