@@ -94,6 +94,8 @@ def evaluate_saved(
             parts.append(tail.decision_function(X))
             if known is not None:  # a model of features without marks knows them by their values
                 is_seen[rows] = among(marks, known) | among(marks_of_rows(X), known)
+    if encoder is not None and data.seen is not None and known is not None:
+        is_seen |= data.seen  # by the codebook, which is this model's
     if is_seen.all():
         raise InputError(
             f"The model learned from all {len(data)} of these images, or from copies of them, so a "
