@@ -104,7 +104,7 @@ def test_a_saved_model_is_scored_on_what_it_did_not_see(trained, digits, images,
     _, err = hsm("evaluate", trained.parent / "first", "--model", trained, status=1)
     assert "learned from all 30" in err
     assert "Drop --words" in hsm("evaluate", digits, "--model", trained, "--words", 5, status=1)[1]
-    assert "has no" in hsm("evaluate", digits / "2", "--model", trained, status=1)[1]
+    assert "no class folders" in hsm("evaluate", digits / "2", "--model", trained, status=1)[1]
 
 
 def test_a_model_of_features_knows_its_rows(hsm, here):

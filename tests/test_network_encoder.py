@@ -204,6 +204,8 @@ def test_evidence_and_windows(folders, kind, symmetry):
     images = photos(44, 64)
     images[::2, ..., 0] *= 0.3
     options = {"network": folders[kind][0], "max_size": 64, "precision": "float32"}
+    if kind == "transformer":  # only training brings its class token and its places into one space
+        options["weights"] = [0.01, 1, 1, 1]
     model = hsm_rs.make_recipe("deep", symmetry=symmetry, **options).fit(images, np.arange(44) % 2)
     mosaic = np.rint(255 * np.vstack([np.hstack(images[[0, 1]]), np.hstack(images[[2, 4]])]))
     mosaic = mosaic.astype(np.uint8)

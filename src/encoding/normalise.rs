@@ -49,7 +49,7 @@ fn divide<T: Real>(values: &mut [T], norm: f64) {
     // Narrow values go twice as fast with a factor of their own type, if that can hold it.
     let narrow = T::of(scale);
     if (1e-30..1e30).contains(&scale) {
-        values.iter_mut().for_each(|x| *x = *x * narrow);
+        values.iter_mut().for_each(|x| *x *= narrow);
     } else {
         values.iter_mut().for_each(|x| *x = T::of((*x).into() * scale));
     }
