@@ -14,6 +14,7 @@ import pytest
 from sklearn.metrics import average_precision_score, classification_report
 
 import hsm_rs
+from hsm_rs._files.migrations import MODEL_MIGRATIONS
 from hsm_rs.cli import main
 from hsm_rs.io.datasets import read_dataset
 from reference import histograms
@@ -118,6 +119,23 @@ def test_a_model_of_features_knows_its_rows(hsm, here):
     hsm_rs.save(hsm_rs.HSMClassifier().fit(X[:60], y[:60].astype(str)), "bare.hsm")
     assert "--unseen" in hsm("evaluate", "all.npz", "--model", "bare.hsm", status=1)[1]
     assert "90 images" in hsm("evaluate", "all.npz", "--model", "bare.hsm", "--unseen")[0]
+
+
+def test_old_features_leave_no_record_of_their_images(hsm, here):
+    hsm("train", OLD / "v1-photos/features.npz", "-o", "model.hsm")
+    _, err = hsm(
+        "evaluate", OLD / "photos", "--labels", "folders", "--model", "model.hsm", status=1
+    )
+    assert "no record" in err
+    _, err = hsm("evaluate", OLD / "v1-photos/features.npz", "--model", "model.hsm", status=1)
+    assert "learned from all 9" in err
+
+
+def test_an_old_model_that_knows_only_its_codebook_has_no_record():
+    model = hsm_rs.load(OLD / "v1-photos/bow.hsm")
+    MODEL_MIGRATIONS[1](model, {"seen": ["0123456789ab"]}, Path())
+    with pytest.raises(ValueError, match="no record"):
+        hsm_rs.has_seen(model, [OLD / "photos/discs/1.jpg"])
 
 
 def test_train_prints_its_estimate_and_tags_are_judged_each(tags, hsm):

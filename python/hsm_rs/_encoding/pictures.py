@@ -120,6 +120,11 @@ class SharedImages(Sequence[Source]):
             self._kept[picture.index] = (picture.decoded, picture.size)
 
 
+def has_file_marks(marks: np.ndarray) -> bool:
+    """Return whether any of `marks` is that of a file. Only those are as short as 48 bits."""
+    return bool((marks < 1 << 48).any())
+
+
 def among(marks: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return which pictures have either of their (n, 2) marks among the marks `known`."""
     return np.asarray(np.isin(marks, known).any(axis=1))

@@ -73,7 +73,7 @@ def evaluate_saved(
     """
     classifier = trained_classifier(model)
     encoder, tail = split_encoder(model)
-    known = seen_marks(model)
+    known = seen_marks(model, of_images=data.X is None)
     if known is None and not unseen:
         raise InputError(
             "The model has no record of the images that it saw, and they would flatter its score. "

@@ -112,7 +112,8 @@ def _adopt_metadata_1(model: object, metadata: Mapping[str, object], file: Path)
     if isinstance(first, ImageEncoder) and hasattr(first, "training_") and isinstance(seen, list):
         with suppress(TypeError, ValueError):  # the user's own metadata, under the same name
             marks = np.array([int(mark, 16) for mark in seen], np.uint64)
-            first.training_ = replace(first.training_, seen=marks)
+            # After training on a feature file, these are the codebook's images alone.
+            first.training_ = replace(first.training_, seen=marks, n_images=len(marks))
     if "zero_based" not in metadata or not hasattr(last, "training_"):
         return
     last.training_ = replace(last.training_, zero_based=metadata["zero_based"])

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._encoding.image_encoder import ImageEncoder
-from hsm_rs._encoding.pictures import Images, among
+from hsm_rs._encoding.pictures import Images, among, has_file_marks
 from hsm_rs._errors import InputError
 from hsm_rs._index import HSMIndex
 from hsm_rs._recipes.pipelines import configure
@@ -102,8 +102,11 @@ def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
     return model
 
 
-def seen_marks(model: BaseEstimator) -> np.ndarray | None:
-    """Return the marks of all that a model learned from, or None if it has no whole record."""
+def seen_marks(model: BaseEstimator, of_images: bool = True) -> np.ndarray | None:
+    """Return the marks of all that a model learned from, or None if it has no whole record.
+
+    Features that came without their pictures' marks leave a record of rows, but none `of_images`.
+    """
     encoder, tail = split_encoder(model)
     own, last = (
         getattr(step, "training_", None) for step in (encoder, tail[-1] if tail.steps else None)
@@ -112,7 +115,7 @@ def seen_marks(model: BaseEstimator) -> np.ndarray | None:
         return last and last.seen
     if own is None or own.seen is None:
         return None
-    if last is not None and last.seen is not None:
+    if last is not None and last.seen is not None and (has_file_marks(last.seen) or not of_images):
         return np.concatenate([own.seen, last.seen])
     # Steps that were fitted apart need not have seen the same images.
     counts = {own.n_images, last and last.n_images} - {None}
