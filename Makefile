@@ -25,7 +25,7 @@ demo: build
 
 test: build .venv/.deep
 	cargo test --locked --quiet
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-oldest:
 	PYTHON=$(PYTHON) bash .ci/oldest
