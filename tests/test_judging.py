@@ -207,3 +207,10 @@ def test_info(trained, digits, hsm, here):
     for path in [*OLD.glob("v?/*.hsm")]:
         assert facts(path)["bytes"] == path.stat().st_size
     assert "is not a model" in hsm("info", digits, status=1)[1]
+
+
+def test_features_without_marks_cannot_flatter_a_model_of_images(trained, images, hsm, here):
+    np.savez("bare.npz", X=hsm_rs.load(trained)[0].transform(images[0]).toarray(), y=images[1])
+    _, err = hsm("evaluate", "bare.npz", "--model", trained, status=1)
+    assert "does not say which of its images the model saw" in err and "--unseen" in err
+    assert "48 images" in hsm("evaluate", "bare.npz", "--model", trained, "--unseen")[0]

@@ -28,10 +28,11 @@ def error_of(model, X, y):
     [
         HSMClassifier(),
         HSMClassifier(store="stream", loss="hinge"),
-        HSMClassifier(relationship="per_class", C=1e-4),
+        HSMClassifier(relationship="per_class"),
+        HSMClassifier(C=1e-4),
         HSMClassifierCV(gammas=[1.0], cv=2),
     ],
-    ids=["default", "stream", "per_class", "cv"],
+    ids=["default", "stream", "per_class", "small scores", "cv"],
 )
 def test_probabilities_are_calibrated_and_change_no_score(model, classes):
     X, y = histograms(3400, classes=classes)

@@ -76,45 +76,49 @@ impl Patches {
         }
     }
 
+    /// Calls `each` for every patch of the image and of its mirror image, saying which it is.
+    #[inline(always)]
+    fn visit_all(&self, mut each: impl FnMut(&Patch, bool)) -> Result<()> {
+        for &mirrored in &[false, true][..=usize::from(self.has_mirror_image())] {
+            self.visit(
+                WHOLE,
+                mirrored,
+                #[inline(always)]
+                |patch| each(&patch, mirrored),
+            )?;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn spread_with<S: Simd>(&self, simd: S, terms: &[f32], heat: &mut [f32]) -> Result<()> {
         let encoder = &*self.encoder;
         let width = encoder.code.width();
-        let sides = &[false, true][..=usize::from(self.has_mirror_image())];
         let mut pool = vec![0.0; encoder.code.pool_len()];
         let mut moments = vec![[0.0; 3]; encoder.cells.count() * width];
-        for &mirrored in sides {
-            self.visit(
-                WHOLE,
-                mirrored,
-                #[inline(always)]
-                |patch| {
-                    contributions(simd, encoder, &patch, mirrored, &mut pool, |t, value, mass| {
-                        let [sum, squares, masses] = &mut moments[patch.cell * width + t];
-                        *sum += value;
-                        *squares += value * value;
-                        *masses += mass;
-                    })
-                },
-            )?;
-        }
+        self.visit_all(
+            #[inline(always)]
+            |patch, mirrored| {
+                contributions(simd, encoder, patch, mirrored, &mut pool, |t, value, mass| {
+                    let [sum, squares, masses] = &mut moments[patch.cell * width + t];
+                    *sum += value;
+                    *squares += value * value;
+                    *masses += mass;
+                })
+            },
+        )?;
         let gains = gains(encoder, &moments, terms);
-        for &mirrored in sides {
-            self.visit(
-                WHOLE,
-                mirrored,
-                #[inline(always)]
-                |patch| {
-                    let mut share = 0.0;
-                    contributions(simd, encoder, &patch, mirrored, &mut pool, |t, value, mass| {
-                        let [by_value, by_mass] = gains[patch.cell * width + t];
-                        share += by_value * f64::from(value) + by_mass * f64::from(mass);
-                    });
-                    self.paint(&patch, mirrored, share as f32, heat);
-                },
-            )?;
-        }
-        Ok(())
+        self.visit_all(
+            #[inline(always)]
+            |patch, mirrored| {
+                let mut share = 0.0;
+                contributions(simd, encoder, patch, mirrored, &mut pool, |t, value, mass| {
+                    let [by_value, by_mass] = gains[patch.cell * width + t];
+                    share += by_value * f64::from(value) + by_mass * f64::from(mass);
+                });
+                self.paint(patch, mirrored, share as f32, heat);
+            },
+        )
     }
 
     /// Adds the (N, d) `terms` to the pixels `heat`, but for those that no patch voted for.

@@ -32,7 +32,7 @@ class Balance(NamedTuple):
 def sample_rows(count: int, targets: Targets | None) -> np.ndarray:
     """Return rows from all over the images. Of too many classes, some are taken, to keep pairs."""
     rows = np.random.default_rng(0).permutation(count)
-    if targets is not None and targets.label_sets is None:
+    if targets is not None and not targets.is_multilabel:
         kept = np.random.default_rng(0).permutation(targets.n_groups)[: _SAMPLE // 10]
         rows = rows[np.isin(targets.groups[rows], kept)]
     return np.sort(rows[: _UNLABELLED_SAMPLE if targets is None else _SAMPLE])

@@ -14,7 +14,7 @@ from hsm_rs._places.evidence import explain
 from hsm_rs._places.image_model import ImageModel
 from hsm_rs._recipes.training import split_encoder
 from hsm_rs._svm.scores import class_scores
-from hsm_rs.io.images import View, read_image, target_size
+from hsm_rs.io.images import read_image
 from hsm_rs.plot._figures import new_axes
 
 _MISTAKES, _SUSPECTS = 24, 12
@@ -62,6 +62,18 @@ def _doubts(
             yield _Doubt(int(rows[i]), column, f"{words} {names[column]}")
 
 
+def _photo(path: Path) -> str:
+    return page.photo(read_image(path, color=True, max_size=page.PHOTO_SIZE), path.name)
+
+
+def _with_evidence(path: Path, model: ImageModel, column: int) -> str:
+    canvas = Canvas.read(path)
+    heat, *_ = explain(model, path, column)
+    figure = plot.evidence(canvas, heat, ax=new_axes(1, (3.6, 2.7))[1][0])
+    photo = page.photo(canvas.overview(page.PHOTO_SIZE, color=True), path.name)
+    return photo + page.chart(figure, f"Evidence in {path.name}", has_photo=True)
+
+
 def _card(result: Evaluation, doubt: _Doubt, model: ImageModel | None) -> str:
     paths = result.data.paths
     if paths is None:
@@ -69,14 +81,7 @@ def _card(result: Evaluation, doubt: _Doubt, model: ImageModel | None) -> str:
     path = Path(paths[doubt.row])
     pictures = ""
     if path.is_file():  # features may have been encoded on another machine
-        pictures = page.photo(read_image(path, color=True, max_size=260), path.name)
-        if model is not None:
-            canvas = Canvas.read(path)
-            heat, *_ = explain(
-                model, path, doubt.column, target_size(canvas.size, View(False, 256))
-            )
-            figure = plot.evidence(canvas, heat, ax=new_axes(1, (3.6, 2.7))[1][0])
-            pictures += page.chart(figure, f"Evidence in {path.name}", has_photo=True)
+        pictures = _photo(path) if model is None else _with_evidence(path, model, doubt.column)
     return page.card(pictures, doubt.words, str(Path(*path.parts[-2:])))
 
 

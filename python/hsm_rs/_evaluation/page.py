@@ -14,6 +14,9 @@ from PIL import Image
 
 from hsm_rs._files.archives import atomic_write
 
+#: The longer side of a photograph on a card.
+PHOTO_SIZE = 260
+
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
        color: #222; background: #fff; overflow-wrap: break-word }

@@ -94,6 +94,7 @@ def _run_methods(
     for name, method in methods.items():
         with result.methods[name].watch.timing("fit"):
             models[name] = clone(method).fit(X, data.y[train])
+    if result.reviews_labels and name == list(result.methods)[-1]:
         _note_training_scores(result.methods[name], models[name], X, train)
     row_bytes = 4 * X.shape[1] * X.shape[2]
     del X
@@ -130,13 +131,15 @@ def evaluate(
     protocol: Protocol,
     *,
     eleven_point: bool = False,
+    review_labels: bool = False,
     verbose: bool = False,
 ) -> Evaluation:
     """Fit everything anew on each split's training images, the codebook too, and test it.
 
     `encoder` is None if `data` holds features, or if each method starts with its own. Copies of a
     picture are known once it has been encoded: those that a split puts among the test images are
-    left out, and later splits avoid it.
+    left out, and later splits avoid it. `review_labels` also has the last method score its
+    training images in the last round, as the report needs.
     """
     check_targets(data.y, len(data))  # before the slow part
     if data.X is None:
@@ -144,6 +147,7 @@ def evaluate(
     result = Evaluation(data, {name: Outcome() for name in methods}, eleven_point=eleven_point)
 
     for number in progress_bar("Rounds", verbose, range(protocol.n_rounds(data))):
+        result.reviews_labels = review_labels and number + 1 == protocol.n_rounds(data)
         for _ in range(2):  # a split that is mostly copies is drawn again, now that they are known
             train, test = protocol.split(data, number)
             trials = _run_round(result, encoder, methods, (train, test))

@@ -80,6 +80,8 @@ class Evaluation:
     #: The stages that all methods share.
     watch: Stopwatch = field(default_factory=Stopwatch)
     eleven_point: bool = False
+    #: Whether the round in progress notes `Outcome.training_scores`.
+    reviews_labels: bool = False
     #: For a saved model, the number of its training images. A split then holds those it saw.
     n_trained: int | None = None
     #: The training images of a fixed split, which a saved model is not scored on.

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from hsm_rs._datasets.labels import as_tags, label_matrix, require_known
-from hsm_rs._encoding.pictures import among
+from hsm_rs._encoding.pictures import among, has_file_marks
 from hsm_rs._errors import InputError, Option
 from hsm_rs._evaluation.results import Evaluation, Outcome
 from hsm_rs._recipes.training import (
@@ -74,10 +74,14 @@ def evaluate_saved(
     classifier = trained_classifier(model)
     encoder, tail = split_encoder(model)
     known = seen_marks(model, of_images=data.X is None)
+    own = classifier.training_.seen
+    by_values = own is not None and not has_file_marks(own)
+    cause = "The model has no record of the images that it saw"
+    if known is not None and data.X is not None and data.marks is None and not by_values:
+        known, cause = None, f"{data.origin} does not say which of its images the model saw"
     if known is None and not unseen:
         raise InputError(
-            "The model has no record of the images that it saw, and they would flatter its score. "
-            "If it saw none of these, give ",
+            f"{cause}, and they would flatter its score. If it saw none of these, give ",
             Option("unseen"),
             ".",
         )
@@ -92,8 +96,10 @@ def evaluate_saved(
     with outcome.watch.timing("predict"):
         for rows, X, marks in feature_batches(encoder, data, _ROWS, verbose, marked=True):
             parts.append(tail.decision_function(X))
-            if known is not None:  # a model of features without marks knows them by their values
-                is_seen[rows] = among(marks, known) | among(marks_of_rows(X), known)
+            if known is not None:
+                is_seen[rows] = among(marks, known)
+            if known is not None and by_values:  # it was trained on features without marks
+                is_seen[rows] |= among(marks_of_rows(X), known)
     if encoder is not None and data.seen is not None and known is not None:
         is_seen |= data.seen  # by the codebook, which is this model's
     if is_seen.all():

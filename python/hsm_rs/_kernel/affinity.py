@@ -155,7 +155,7 @@ def affinity(
 
     `centre` first subtracts the weighted mean of phi.
     """
-    if targets.label_sets is not None and targets.n_groups > MAX_LABEL_SETS and not per_class:
+    if targets.is_multilabel and targets.n_groups > MAX_LABEL_SETS and not per_class:
         return _by_batches(run, x, phi, targets, centre)
     if phi is None:
         A = _by_sweep(run, x, targets, per_class, centre)

@@ -10,7 +10,7 @@ from hsm_rs._images.formats import Opened
 from hsm_rs._images.levels import find_levels
 from hsm_rs._images.pixels import Raster, deep_grey, from_pil, from_raster, resized, shown_bytes
 from hsm_rs._runtime import batches, require_memory
-from hsm_rs.io.images import ImageLike, opening, orientation_of
+from hsm_rs.io.images import ImageLike, View, opening, orientation_of, target_size
 
 #: Pixels that are converted at a time, and about the most that levels are judged from.
 _STRIP = 1 << 21
@@ -67,3 +67,8 @@ class Canvas:
     def pixels(self, cut: Image.Image, color: bool) -> np.ndarray:
         """Return a cut as `read_image` would, but at the brightness of the whole picture."""
         return from_pil(cut, color, cut.size, self.white)
+
+    def overview(self, max_size: int, color: bool) -> np.ndarray:
+        """Return the pixels of the whole picture, scaled down to a longer side of `max_size`."""
+        size = target_size(self.size, View(color, max_size))
+        return self.pixels(self.cut((0, 0, *self.size), size), color)

@@ -53,27 +53,25 @@ def _joined(maps: list[np.ndarray], total: float, size: Size) -> np.ndarray:
     heat = np.sum([resampled(part.astype(np.float64), grid) for part in maps], axis=0)
     heat = ndimage.gaussian_filter(heat, _BLUR * max(grid))
     heat += (total - heat.sum()) / heat.size
-    require_memory(4 * size[0] * size[1], "The map", "Scale the image down.")
-    return resampled(heat.astype(np.float32), size[::-1])
+    return heat.astype(np.float32)
 
 
 def explain(
-    model: ImageModel, image: ImageLike, column: int | None, size: Size | None = None
+    model: ImageModel, image: ImageLike, column: int | None
 ) -> tuple[np.ndarray, int, np.ndarray]:
-    """Return the map at `size`, the class that it is for, and the image's (1, C) scores."""
+    """Return a small map, the class that it is for, and the image's (1, C) scores."""
 
-    def work(picture: Picture) -> tuple[list[np.ndarray], int, np.ndarray]:
+    def work(picture: Picture) -> tuple[np.ndarray, int, np.ndarray]:
         features = np.empty(model.encoder.region_shape_, np.float32)
         model.encoder._compile()(picture, features)
         scores = class_scores(model.tail.decision_function(features[None]))
         chosen = int(model.classifier.ranked(scores)[0, 0]) if column is None else column
         own, average = _terms(model.tail, features, chosen)
         maps = model.encoder._spread(picture, own) + model.encoder._spread_evenly(-average)
-        return maps, chosen, scores
+        return _joined(maps, scores[0, chosen], picture.size), chosen, scores
 
     with serial_blas():
-        ((maps, chosen, scores),) = for_each_picture(work, [image], [0], 1)
-        return _joined(maps, scores[0, chosen], size or original_size(image)), chosen, scores
+        return next(for_each_picture(work, [image], [0], 1))
 
 
 def evidence(model: BaseEstimator, image: ImageLike, label: Hashable | None = None) -> np.ndarray:
@@ -96,4 +94,8 @@ def evidence(model: BaseEstimator, image: ImageLike, label: Hashable | None = No
         At the size of the upright image.
     """
     parts = ImageModel.of(model)
-    return explain(parts, image, None if label is None else parts.column_of(label))[0]
+    heat, *_ = explain(parts, image, None if label is None else parts.column_of(label))
+    width, height = original_size(image)
+    require_memory(4 * width * height, "The map", "Scale the image down.")
+    with serial_blas():
+        return resampled(heat, (height, width))

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import cast
 
 from sklearn.base import BaseEstimator
 
@@ -40,7 +41,7 @@ def _step(step: BaseEstimator) -> str:
 def _classifier_facts(classifier: BaseHSMClassifier) -> Facts:
     facts: Facts = {
         "multilabel": classifier.multilabel_,
-        "classes": classifier.label_names_ or classifier.classes_.tolist(),
+        "classes": cast(list[Json], classifier.names),
         "probabilities": classifier.calibration_ is not None,
     }
     if classifier.held_out_ is not None:

@@ -128,8 +128,7 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
         solution = result.solution
         scores = solution.held_out
         if relearn and folds:
-            each = (replace(trainer, folds=[f]).solve(relearn(f), problems)[0] for f in folds)
-            scores = np.hstack([one.held_out for one in each])
+            scores = np.hstack([trainer.score_without(f, relearn(f), problems) for f in folds])
         self._calibrate(folds, scores.T, targets)
         self.model_: Model = result.model
         if self.probability and isinstance(result.model, PrimalModel):  # for `evidence`
@@ -240,9 +239,12 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
 
     def calibrate(self, scores: np.ndarray) -> np.ndarray:
         """Return what `predict_proba` would, from the scores of `decision_function` or `locate`."""
+        return self._require_calibration().probabilities(class_scores(scores))
+
+    def _require_calibration(self) -> Calibration:
         if self.calibration_ is None:
             raise ValueError("This model was trained without probabilities. Train it again.")
-        return self.calibration_.probabilities(class_scores(scores))
+        return self.calibration_
 
 
 def _scores(model: Model, n_jobs: int | None, x: Features) -> np.ndarray:

@@ -41,7 +41,7 @@ def held_out_folds(
     rows = np.unique(originals)
     is_few = len(rows) <= _FEW and not costly
     count = _FOLDS_OF_FEW if is_few else max(_FOLDS, len(rows) // _ENOUGH)
-    if targets.label_sets is None:
+    if not targets.is_multilabel:
         sizes = np.bincount(targets.groups[rows])
         rows = rows[sizes[targets.groups[rows]] > 1]
         # A fold that took from only some classes would make just those rarer, and so less likely.

@@ -26,7 +26,7 @@ class Problems:
         """Two classes need only one problem, unless each has its own R."""
         positive = targets.membership()
         costs = _class_factors(targets, positive, class_weight) * targets.weights
-        binary = len(positive) == 2 and targets.label_sets is None and not per_class
+        binary = len(positive) == 2 and not targets.is_multilabel and not per_class
         return cls(positive[1:] if binary else positive, costs)
 
     def __len__(self) -> int:
@@ -62,13 +62,13 @@ def _listed(class_weight: Mapping[Hashable, float], classes: list[Hashable]) -> 
 def _class_factors(targets: Targets, positive: np.ndarray, class_weight: ClassWeight) -> np.ndarray:
     if isinstance(class_weight, Mapping):
         factors = _listed(class_weight, targets.classes.tolist())
-        if targets.label_sets is None:
+        if not targets.is_multilabel:
             return factors[None, targets.groups]
         return np.where(positive, factors[:, None], 1.0)
     check_choice("class_weight", class_weight, ["balanced", None], ", or a dict")
     if class_weight is None:
         return np.ones((1, 1))
-    if targets.label_sets is None:
+    if not targets.is_multilabel:
         return balanced(targets.group_weights())[None, targets.groups]
     # Each label is balanced against its absence.
     rows = positive.astype(np.intp)

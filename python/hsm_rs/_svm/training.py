@@ -132,6 +132,10 @@ class Trainer:
             list(cluster.map_shards(partial(quiet._solve_here, kind), blocks))
         ), kind
 
+    def score_without(self, fold: np.ndarray, R: np.ndarray, problems: Problems) -> np.ndarray:
+        """Return the scores of the rows `fold` by SVMs that are trained under R without them."""
+        return replace(self, folds=[fold]).solve(R, problems.without(fold))[0].held_out
+
     def train(self, R: np.ndarray, problems: Problems) -> Result:
         """Return the model, once it is known to be the one that the solver found."""
         solution, kind = self.solve(R, problems)

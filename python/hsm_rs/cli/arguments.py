@@ -14,7 +14,6 @@ from hsm_rs._encoding.image_encoder import ImageEncoder
 from hsm_rs._files.archives import writable_path
 from hsm_rs._recipes.pipelines import configure, make_recipe, suit_kernel
 from hsm_rs._recipes.training import as_pipeline, split_encoder
-from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs._svm.classifier import HSMClassifier
 from hsm_rs._svm.cross_validation import HSMClassifierCV
 from hsm_rs.cli import flags
@@ -121,11 +120,6 @@ def load_model(args: Namespace, path: str) -> Pipeline:
     if not isinstance(model, BaseEstimator):
         raise ValueError(f"{path} holds a {type(model).__name__}, not a model.")
     return running(as_pipeline(model), args)
-
-
-def require_probabilities(classifier: BaseHSMClassifier, path: str) -> None:
-    if classifier.calibration_ is None:
-        raise ValueError(f"{path} was trained without probabilities. Train it again.")
 
 
 def recipe(args: Namespace, data: Dataset) -> Pipeline:

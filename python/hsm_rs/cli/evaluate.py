@@ -67,6 +67,7 @@ def _compare(args: Namespace) -> Evaluation:
         methods,
         protocol,
         eleven_point=bool(args.eleven_point),
+        review_labels=bool(args.report),
         verbose=not args.quiet,
     )
 

@@ -3,13 +3,11 @@
 from argparse import Namespace
 
 from hsm_rs import plot
-from hsm_rs._places.canvas import Canvas
 from hsm_rs._places.evidence import explain
 from hsm_rs._places.image_model import ImageModel
 from hsm_rs.cli import arguments
 from hsm_rs.cli.console import say
 from hsm_rs.cli.output import figure_format, save_figure
-from hsm_rs.io.images import View, target_size
 
 
 def run(args: Namespace) -> None:
@@ -17,12 +15,10 @@ def run(args: Namespace) -> None:
     arguments.check_outputs(args, [args.image])
     model = ImageModel.of(arguments.load_model(args, args.model))
     wanted = None if args.label is None else model.column_of(args.label)
-    canvas = Canvas.read(args.image)
-    size = target_size(canvas.size, View(False, 256))
-    heat, column, scores = explain(model, args.image, wanted, size)
+    heat, column, scores = explain(model, args.image, wanted)
     classifier = model.classifier
     name = classifier.names[column]
-    save_figure(args.output, plot.evidence(canvas, heat, name))
+    save_figure(args.output, plot.evidence(args.image, heat, name))
     verdict = f"score {scores[0, column]:+.3f}"
     if classifier.calibration_ is not None:
         verdict += f", probability {classifier.calibrate(scores)[0, column]:.3f}"

@@ -122,7 +122,7 @@ def run(args: Namespace) -> None:
     model = arguments.load_model(args, args.model)
     classifier = trained_classifier(model, args.model)
     if args.confidence or args.top or args.min_confidence is not None:
-        arguments.require_probabilities(classifier, args.model)
+        classifier._require_calibration()
     if not classifier.multilabel_:
         arguments.ignore(args, ["tag_names"], "the model gives each image one class")
     data = arguments.read_queries(args, args.inputs, model)

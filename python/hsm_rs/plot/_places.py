@@ -49,8 +49,7 @@ def _figure_size(size: Size, panels: int, beside: float) -> tuple[float, float]:
 def _show(ax: Axes, canvas: Canvas, *, pale: bool = False) -> None:
     """Draw the picture on axes in pixels. A pale grey one lets colours over it be read."""
     width, height = canvas.size
-    cut = canvas.cut((0, 0, width, height), target_size(canvas.size, View(True, _PICTURE)))
-    pixels = canvas.pixels(cut, color=not pale)
+    pixels = canvas.overview(_PICTURE, color=not pale)
     ax.imshow(pixels, "gray", vmin=-0.35, vmax=1, extent=(0, width, height, 0))
     ax.set(xlabel="x (pixels)", ylabel="y (pixels)")
 
