@@ -201,6 +201,7 @@ def match(
     total = shares.sum() or 1.0
     canvases = [_canvas(image) for image in (first, second)]
     figure, (*pictures, table) = new_axes(3, (14.5, 5.2))
+    figure.set_layout_engine("constrained")  # compressing panels of unequal shapes overlaps them
 
     weights = np.ones_like(shares) if R is None else np.abs(check_square(R))
     maps = [_relative_match(regions, shares.sum(axis), weights.sum(axis)) for axis in (1, 0)]
