@@ -30,6 +30,7 @@ pub mod codebook;
 pub mod descriptor;
 
 pub mod encoding;
+pub mod search;
 pub mod svm;
 
 #[cfg(feature = "python")]

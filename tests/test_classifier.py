@@ -102,12 +102,14 @@ def test_class_weights_move_the_boundary():
     assert shares[0] + 0.1 < shares[1] < shares[2] - 0.1
 
 
-def test_auto_streams_when_the_gram_matrix_is_slow_or_too_large(monkeypatch):
-    assert HSMClassifier().fit(*histograms(8000, N=2, d=12)).store_ == "stream"
-    X, y = histograms(2000, d=100, classes=100)
+def test_auto_avoids_a_gram_matrix_that_is_slow_or_too_large(monkeypatch):
+    X, y = histograms(8000, N=2, d=12)
+    assert HSMClassifier().fit(X, y).store_ == "primal"
+    assert HSMClassifier(loss="hinge", tol=0.5).fit(X, y).store_ == "stream"
+    X, y = histograms(2000, d=1000, classes=100)
     assert HSMClassifier(tol=0.5).fit(X, y).store_ == "gram"
     monkeypatch.setattr(training, "available_memory", lambda: 1 << 20)
-    assert HSMClassifier(tol=0.5).fit(X, y).store_ == "stream"
+    assert HSMClassifier(tol=0.5).fit(X, y).store_ != "gram"
 
 
 def test_a_failed_fit_keeps_the_model():

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hsm_rs import HSMClassifier, HSMIndex, Layout, _index, hsm_kernel
+from hsm_rs import HSMClassifier, HSMIndex, Layout, hsm_kernel
+from hsm_rs._index import exact
 from reference import correlation, histograms
 
 
 @pytest.mark.parametrize("kernel", ["chi2", "linear"])
 @pytest.mark.parametrize("k", [1, 7, 500])
 def test_search_is_exact_across_tiles(kernel, k, monkeypatch):
-    monkeypatch.setattr(_index, "_TILE", (4, 37))
+    monkeypatch.setattr(exact, "_TILE", (4, 37))
     X, R = histograms(110)[0], correlation(5)
     similarities, indices = HSMIndex(kernel, relationship=R).fit(X[10:]).search(X[:10], k)
     K = hsm_kernel(X[:10].astype(float), X[10:], R=R, kernel=kernel, normalize=True)

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import hsm_rs
+from hsm_rs._files.feature_folder import FeatureFolder
 from hsm_rs._recipes import resumable
 from hsm_rs.io.datasets import read_dataset
 from hsm_rs.io.feature_files import read_features
@@ -67,7 +68,7 @@ def test_an_unfinished_run_is_kept_for_its_own_images(hsm, tmp_path, monkeypatch
     (tmp_path / "d/2/zz.png").write_text("damaged")
     assert "zz.png" in hsm("encode", "d", "-o", "X.npz", "--seed", 1, *SMALL, status=1)[1]
     before = contents(tmp_path / "X.npz.partial")
-    assert len(before) == 5
+    assert len(FeatureFolder(tmp_path / "X.npz.partial").records()) == 40
     assert (
         "on other images" in hsm("encode", "other", "-o", "X.npz", "--seed", 1, *SMALL, status=1)[1]
     )
@@ -81,7 +82,7 @@ def test_a_full_disk_is_known_after_the_first_shard(hsm, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1_500_000))
     flags = ["--recipe", "vlad", *SMALL]  # 1.6 MB of features
     assert "X.npz: No space for" in hsm("encode", "d", "-o", "X.npz", *flags, status=1)[1]
-    assert len(list(tmp_path.glob("X.npz.partial/*.npz"))) == 1
+    assert len(FeatureFolder(tmp_path / "X.npz.partial").records()) == 10
 
 
 def test_what_a_killed_writer_left_is_gone_after_the_next_run(hsm, tmp_path):

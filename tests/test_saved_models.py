@@ -66,6 +66,8 @@ ON_FEATURES = {
     "feature-map": lambda: hsm_rs.HSMFeatureMap(n_components=1, gamma=3.0),
     "flatten": hsm_rs.Flatten,
     "index": lambda: hsm_rs.HSMIndex("hi", layout="3x1"),
+    "compact": lambda: hsm_rs.HSMIndex(n_components=4),
+    "primal": lambda: HSMClassifier(store="primal"),
 }
 KINDS = ON_IMAGES | ON_FEATURES
 

@@ -13,7 +13,7 @@ from ._encoding.layout import Layout as Layout
 from ._encoding.layout import pool_regions as pool_regions
 from ._encoding.network_encoder import NetworkEncoder as NetworkEncoder
 from ._encoding.union import EncoderUnion as EncoderUnion
-from ._index import HSMIndex as HSMIndex
+from ._index.index import HSMIndex as HSMIndex
 from ._kernel.affinity import affinity_matrix as affinity_matrix
 from ._kernel.exact import explain_match as explain_match
 from ._kernel.exact import hsm_kernel as hsm_kernel
@@ -27,6 +27,7 @@ from ._kernel.self_similarity import SelfSimilarity as SelfSimilarity
 from ._kernel.self_similarity import self_similarity as self_similarity
 from ._metrics import mean_average_precision as mean_average_precision
 from ._metrics import mean_class_accuracy as mean_class_accuracy
+from ._pages.sheets import contact_sheet as contact_sheet
 from ._places.evidence import evidence as evidence
 from ._places.locate import locate as locate
 from ._places.windows import suppress_overlaps as suppress_overlaps
@@ -35,6 +36,12 @@ from ._recipes.resumable import encode_to_file as encode_to_file
 from ._recipes.training import has_seen as has_seen
 from ._recipes.training import train as train
 from ._region_features import RegionFeatures as RegionFeatures
+from ._search.duplicates import find_duplicates as find_duplicates
+from ._search.images import Match as Match
+from ._search.images import add_images as add_images
+from ._search.images import remove_images as remove_images
+from ._search.images import search_images as search_images
+from ._stored.features import StoredFeatures as StoredFeatures
 from ._svm.classifier import HSMClassifier as HSMClassifier
 from ._svm.cross_validation import HSMClassifierCV as HSMClassifierCV
 from .io.images import read_image as read_image

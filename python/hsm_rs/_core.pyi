@@ -11,11 +11,13 @@ from hsm_rs._features import Features
 from hsm_rs._kernel.affinity import PairTable
 from hsm_rs._svm.descent import Descent
 from hsm_rs._svm.kernels import MappedKernel
+from hsm_rs._svm.margins import Margins, Pairs
 from hsm_rs._svm.stores import StreamStore
 from hsm_rs._targets import Targets
 
 __version__: str
 MAX_REGIONS: int
+SEGMENT: int
 
 @final
 class Job:
@@ -172,6 +174,29 @@ def descend_stream(job: Job, stream: StreamStore, descent: Descent) -> list[Repo
 def stream_diagonal(job: Job, stream: StreamStore) -> ndarray: ...
 def scores(job: Job, x: Features, u: Map, weights: ndarray, out: ndarray) -> None: ...
 def weighted_sums(job: Job, x: Features, v: Map, coefficients: ndarray, out: ndarray) -> None: ...
+def choose_pairs(
+    scores: ndarray, positive: ndarray, costs: ndarray, limits: list[float], thinning: list[int]
+) -> dict[str, ndarray]: ...
+def margin_duals(job: Job, margins: Margins, out: ndarray) -> list[list[float]]: ...
+def margin_expansion(
+    job: Job, margins: Margins, changes: tuple[ndarray, ndarray], lengths: ndarray
+) -> ndarray: ...
+def margin_changes(
+    job: Job, margins: Margins, changes: tuple[ndarray, ndarray], lengths: ndarray, out: ndarray
+) -> None: ...
+def dense_products(job: Job, x: Features, map: Map, vectors: ndarray, out: ndarray) -> None: ...
+def pair_products(
+    job: Job, x: Features, map: Map, pairs: Pairs, vectors: ndarray, out: ndarray
+) -> None: ...
+def pair_sums(
+    job: Job, x: Features, map: Map, pairs: Pairs, factors: ndarray, out: ndarray
+) -> None: ...
+def single_gram(
+    job: Job, p: float | None, r: ndarray, x: Features, y: Features, out: ndarray
+) -> None: ...
+def most_similar(
+    job: Job, codes: ndarray, queries: ndarray, cosines: ndarray, rows: ndarray
+) -> None: ...
 def kmeans(
     job: Job, points: ndarray, words: ndarray, max_iter: int, tol: float
 ) -> tuple[ndarray, float]: ...

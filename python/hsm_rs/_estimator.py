@@ -87,5 +87,5 @@ class StatelessTransformer(TransformerMixin, RegionEstimator):
 
     def _check_stateless_input(self, X: FeatureInput, flat_regions: int | None = None) -> Features:
         if hasattr(self, "region_shape_"):
-            return self._check_input(X)
-        return self._checked(X, flat_regions)
+            return self._check_input(X).loaded()
+        return self._checked(X, flat_regions).loaded()

@@ -15,8 +15,6 @@ from hsm_rs._errors import InputError, Option
 from hsm_rs._region_features import RegionArray, RegionFeatures, check_region_count
 from hsm_rs._runtime import batches, job, require_memory
 
-#: Region features as users give them, and flat rows of either kind.
-FeatureInput: TypeAlias = ArrayLike | RegionFeatures | sparse.sparray | sparse.spmatrix
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 #: The largest value must lie in this range where products of values are summed in float32.
 FLOAT32_RANGE = (1e-15, 1e15)
@@ -33,6 +31,8 @@ class Features:
     flat: bool = False
     largest: float = 0.0
     density: float = 1.0
+    #: Only `StoredFeatures` have one.
+    selection: np.ndarray | None = None
 
     @classmethod
     def trusted(cls, X: Matrix | RegionFeatures, n_regions: int | None = None) -> "Features":
@@ -56,6 +56,14 @@ class Features:
     @property
     def nonzeros(self) -> int:
         return round(self.density * len(self) * self.width)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def loaded(self) -> "Features":
+        """Return features whose `values` and `pattern` are those of their own rows, in full."""
+        return self
 
     def matrix(self) -> Matrix:
         """Return the (n, N * d) array or CSR matrix, sharing memory."""
@@ -131,6 +139,10 @@ class Features:
         return RegionFeatures(sparse.vstack(blocks, format="csr"), self.shape[1])
 
 
+#: Region features as users give them, and flat rows of either kind.
+FeatureInput: TypeAlias = ArrayLike | RegionFeatures | Features | sparse.sparray | sparse.spmatrix
+
+
 def _compressed(rows: np.ndarray) -> sparse.csr_array:
     """Return a few dense rows as CSR, several times faster than SciPy does."""
     places = np.flatnonzero(rows != 0)
@@ -179,13 +191,14 @@ def _as_floats(X: FeatureInput, name: str, keep_precision: bool) -> Matrix:
         return np.asarray(np.memmap(file, dtype, "r", shape=X.shape))
 
 
-def _region_count(X: Matrix, name: str, given: int | None, n_regions: int | None) -> int:
+def _region_count(X: Matrix | Features, name: str, given: int | None, n_regions: int | None) -> int:
     """Return N, from the input's own shape or else from `n_regions`."""
-    if X.ndim not in (2, 3) or 0 in X.shape[1:] or (X.ndim == 3 and sparse.issparse(X)):
+    ndim = len(X.shape)
+    if ndim not in (2, 3) or 0 in X.shape[1:] or (ndim == 3 and sparse.issparse(X)):
         raise ValueError(f"{name} must have shape (n, N, d) or (n, N * d), got {X.shape}.")
-    if X.ndim == 2 and X.shape[1] >= 2**31:
+    if ndim == 2 and X.shape[1] >= 2**31:
         raise ValueError(f"{name} has {X.shape[1]:,} columns; the limit is 2^31 - 1.")
-    count = X.shape[1] if X.ndim == 3 else given
+    count = X.shape[1] if ndim == 3 else given
     if count is None:
         if n_regions is None:
             raise InputError(
@@ -220,8 +233,10 @@ def check_features(
     input's precision: integers then become float64, and float64 may use its whole range.
     """
     given = X.n_regions if isinstance(X, RegionFeatures) else None
-    matrix = _as_floats(X.matrix if isinstance(X, RegionFeatures) else X, name, keep_precision)
-    flat = given is None and matrix.ndim == 2
+    matrix = X.matrix if isinstance(X, RegionFeatures) else X
+    if not isinstance(matrix, Features):
+        matrix = _as_floats(matrix, name, keep_precision)
+    flat = given is None and len(matrix.shape) == 2
     if like is not None:
         owner, (flat_regions, words) = like
         if flat and matrix.shape[1] != flat_regions * words:
@@ -231,7 +246,8 @@ def check_features(
             )
     if flat and n_regions is None:
         n_regions = flat_regions
-    x = Features.trusted(matrix, _region_count(matrix, name, given, n_regions))
+    count = _region_count(matrix, name, given, n_regions)
+    x = matrix if isinstance(matrix, Features) else Features.trusted(matrix, count)
     if like is not None and x.shape[1:] != tuple(like[1]):
         raise ValueError(
             f"{name} has shape {x.shape}, but {owner} is expecting (n, {flat_regions}, {words})."
@@ -239,7 +255,7 @@ def check_features(
 
     summary = _core.summarise(job(n_jobs), x)
     if summary.unsorted:
-        tidy = sparse.csr_array(matrix, copy=True)
+        tidy = sparse.csr_array(x.matrix(), copy=True)
         tidy.has_canonical_format = tidy.has_sorted_indices = False
         tidy.sum_duplicates()
         x = Features.trusted(tidy, x.shape[1])
@@ -254,7 +270,7 @@ def check_features(
             ".",
         )
     largest = max(summary.maximum, -summary.minimum)
-    low, high = (1e-140, 1e140) if keep_precision and x.values.dtype == float else FLOAT32_RANGE
+    low, high = (1e-140, 1e140) if keep_precision and x.dtype == float else FLOAT32_RANGE
     if largest > high or (like is None and 0 < largest < low):
         raise ValueError(
             f"The largest value of {name} is {largest:g}, outside the supported range of {low:g} "

@@ -4,10 +4,11 @@ use std::ops::Deref;
 
 use numpy::{Element, PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
 
 use crate::kernel::Relationship;
-use crate::matrix::{self, Values};
+use crate::matrix::{self, Halves, Values};
 
 /// An array to read: aligned, and in C order.
 pub struct Input<'py, T: Element>(PyReadonlyArrayDyn<'py, T>);
@@ -90,26 +91,63 @@ macro_rules! with_output {
 }
 pub(super) use with_output;
 
-/// Python's `Features`.
+/// The arrays of Python's `Features`. NumPy's half floats come as their bits.
 #[derive(FromPyObject)]
+enum Storage<'py> {
+    Full { values: Floats<'py>, pattern: Option<(Input<'py, i64>, Input<'py, i32>)> },
+    Half { bits: Input<'py, u16>, scale: f32, pattern: Option<(Input<'py, i64>, Input<'py, u16>)> },
+}
+
+/// Python's `Features`.
 pub struct Features<'py> {
-    values: Floats<'py>,
-    pattern: Option<(Input<'py, i64>, Input<'py, i32>)>,
+    storage: Storage<'py>,
+    selection: Option<Input<'py, u32>>,
     shape: (usize, usize, usize),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Features<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self {
+            storage: object.extract()?,
+            selection: object.getattr(intern!(object.py(), "selection"))?.extract()?,
+            shape: object.getattr(intern!(object.py(), "shape"))?.extract()?,
+        })
+    }
+}
+
+fn read_pattern<'a, T: Element>(
+    pattern: &'a Option<(Input<i64>, Input<T>)>,
+) -> PyResult<Option<(&'a [i64], &'a [T])>> {
+    pattern.as_ref().map(|(starts, columns)| Ok((read(starts)?, read(columns)?))).transpose()
 }
 
 impl Features<'_> {
     pub fn view(&self) -> PyResult<matrix::Features<'_>> {
-        let values: Values = match &self.values {
-            Floats::F32(values) => read(values)?.into(),
-            Floats::F64(values) => read(values)?.into(),
-        };
-        let (rows, regions, words) = self.shape;
-        Ok(match &self.pattern {
-            None => matrix::Features::dense(values, rows, regions, words)?,
-            Some((starts, columns)) => {
-                matrix::Features::sparse(values, read(starts)?, read(columns)?, regions, words)?
+        let (_, regions, words) = self.shape;
+        let stored = match &self.storage {
+            Storage::Half { bits, scale, pattern } => {
+                let pattern = read_pattern(pattern)?;
+                let halves = Halves { bits: read(bits)?, scale: *scale, pattern };
+                matrix::Features::halves(halves, regions, words)?
             }
+            Storage::Full { values, pattern } => {
+                let (values, shape): (Values, _) = match values {
+                    Floats::F32(values) => (read(values)?.into(), values.shape()),
+                    Floats::F64(values) => (read(values)?.into(), values.shape()),
+                };
+                match read_pattern(pattern)? {
+                    None => matrix::Features::dense(values, shape[0], regions, words)?,
+                    Some((starts, columns)) => {
+                        matrix::Features::sparse(values, starts, columns, regions, words)?
+                    }
+                }
+            }
+        };
+        Ok(match &self.selection {
+            Some(selection) => stored.select(read(selection)?)?,
+            None => stored,
         })
     }
 }

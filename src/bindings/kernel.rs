@@ -12,7 +12,7 @@ use crate::kernel::{self, Function, Kernel, PairWeights, Precision, Table, Value
 use crate::matrix;
 
 /// Every kernel but the linear one is a power mean, so Python names a kernel by its p or by None.
-fn kernel_of(p: Option<f64>) -> PyResult<Kernel> {
+pub fn kernel_of(p: Option<f64>) -> PyResult<Kernel> {
     Ok(p.map_or(Ok(Kernel::Linear), Kernel::power_mean)?)
 }
 

@@ -8,6 +8,8 @@ mod encoding;
 mod job;
 mod kernel;
 mod libsvm;
+mod primal;
+mod search;
 mod svm;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
@@ -42,6 +44,11 @@ mod _core {
             value_histogram,
         },
         libsvm::LibsvmPlan,
+        primal::{
+            choose_pairs, dense_products, margin_changes, margin_duals, margin_expansion,
+            pair_products, pair_sums,
+        },
+        search::{most_similar, single_gram},
         svm::{Report, descend_gram, descend_stream, scores, stream_diagonal, weighted_sums},
     };
     use crate::runtime;
@@ -52,6 +59,9 @@ mod _core {
 
     #[pymodule_export]
     const MAX_REGIONS: usize = crate::matrix::MAX_REGIONS;
+
+    #[pymodule_export]
+    const SEGMENT: usize = crate::matrix::SEGMENT;
 
     /// The instruction set in use.
     #[pyfunction]

@@ -11,38 +11,18 @@ use crate::linalg::{add_scaled, dot};
 use crate::matrix::Features;
 use crate::{Context, Result};
 
-/// Writes the components of each entry to its word in a dense `region`.
-#[inline(always)]
-fn scatter(
-    (columns, mapped): (&[u32], &[f32]),
-    first_column: usize,
-    components: usize,
-    region: &mut [f32],
-) {
-    for (&column, phi) in columns.iter().zip(mapped.chunks_exact(components)) {
-        let word = column as usize - first_column;
-        region[word * components..][..components].copy_from_slice(phi);
-    }
-}
-
 #[inline(always)]
 fn map_row<S: Simd>(
     simd: S,
     (x, row): (&Features, usize),
     map: &ValueMap,
     spread: &Relationship,
-    (reader, region): &mut (Reader, Vec<f32>),
+    reader: &mut Reader,
     out: &mut [f32],
 ) {
-    let components = map.components();
-    let len = x.words() * components;
-    let mut bookmark = 0;
+    let len = x.words() * map.components();
     for q in 0..x.regions() {
-        let all_words = x.columns_of(q, &(0..x.words()));
-        let entries = reader.read(simd, x, map, (row, &mut bookmark), all_words);
-        region.clear();
-        region.resize(len, 0.0);
-        specialise!(components in [1, 2, 3] => scatter(entries, q * x.words(), components, region));
+        let region = reader.read_dense(simd, x, map, row, x.columns_of(q, &(0..x.words())));
         for &(p, weight) in spread.row(q) {
             add_scaled(simd, &mut out[p * len..][..len], weight as f32, region);
         }
@@ -64,8 +44,8 @@ pub fn feature_map(
     let spread = mixing.transposed();
     ctx.run(x.rows(), || {
         let rows = out.par_chunks_mut(width).enumerate();
-        rows.try_for_each_init(Default::default, |scratch, (row, out)| {
-            dispatch!(ctx.level(), simd => map_row(simd, (x, row), map, &spread, scratch, out));
+        rows.try_for_each_init(Reader::default, |reader, (row, out)| {
+            dispatch!(ctx.level(), simd => map_row(simd, (x, row), map, &spread, reader, out));
             ctx.advance(1)
         })
     })

@@ -83,6 +83,10 @@ impl ValueMap {
         Self { origin: Some(Origin::marking(point)), at_origin, ..map }
     }
 
+    pub(crate) fn is_identity(&self) -> bool {
+        matches!(self.function, Function::Identity)
+    }
+
     /// Fails unless the origin, if any, has the columns of `x`.
     pub(crate) fn check_fits(&self, x: &Features) -> Result<()> {
         check_length("the origin", self.origin.as_ref().map_or(x.width(), Origin::width), x.width())

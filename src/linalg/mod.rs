@@ -10,5 +10,6 @@ pub(crate) use product::{Accumulate, Arithmetic, panel_product};
 pub use product::{Packed, panel_width};
 pub(crate) use quantised::{Estimate, Quantised, Scratch as QuantisedScratch};
 pub(crate) use vector::{
-    add_scaled, centre_rows, dot, largest_size, load, mask_at_least, squared_distance, subtract,
+    add_scaled, centre_rows, dot, largest_size, load, long_dot, mask_at_least, squared_distance,
+    subtract,
 };

@@ -81,6 +81,21 @@ pub(crate) fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
     sum_of_products::<S, false>(simd, a, b)
 }
 
+/// The same for hundreds of values or more: four sums hide the latency of each addition.
+#[inline(always)]
+pub(crate) fn long_dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    let lanes = S::f32s::LEN;
+    let (a, b) = (a.chunks_exact(4 * lanes), b.chunks_exact(4 * lanes));
+    let tail = if a.remainder().is_empty() { 0.0 } else { dot(simd, a.remainder(), b.remainder()) };
+    let mut sums = [S::f32s::splat(simd, 0.0); 4];
+    for (a, b) in a.zip(b) {
+        for (sum, (a, b)) in sums.iter_mut().zip(a.chunks_exact(lanes).zip(b.chunks_exact(lanes))) {
+            *sum = S::f32s::from_slice(simd, a).mul_add(S::f32s::from_slice(simd, b), *sum);
+        }
+    }
+    ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum() + tail
+}
+
 #[inline(always)]
 pub(crate) fn squared_distance<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
     sum_of_products::<S, true>(simd, a, b)

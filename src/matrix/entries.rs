@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::Values;
+use super::halves::Widened;
 use super::values::{convert, with_values};
 use crate::runtime::Real;
 
@@ -12,6 +13,8 @@ pub struct Entries<T> {
     columns: Vec<u32>,
     values: Vec<T>,
     len: usize,
+    /// Where 16-bit values wait to be read.
+    pub(super) widened: Option<Box<Widened>>,
 }
 
 impl<T: Real> Entries<T> {

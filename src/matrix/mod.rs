@@ -2,12 +2,14 @@
 
 mod entries;
 mod features;
+mod halves;
 mod origin;
 mod summary;
 mod values;
 
 pub use entries::Entries;
 pub use features::{Features, MAX_REGIONS};
+pub use halves::{Halves, SEGMENT};
 pub use origin::Origin;
 pub(crate) use summary::density;
 pub use summary::{Summary, summarise, value_histogram};

@@ -66,11 +66,20 @@ fn summarise_values<S: Simd, T: Real>(simd: S, values: &[T]) -> Summary {
 
 #[inline(always)]
 fn summarise_rows<S: Simd>(simd: S, x: &Features, rows: Range<usize>) -> Result<Summary> {
-    let span = x.span(rows.clone());
-    let mut summary = with_values!(x.values, values => summarise_values(simd, &values[span]));
-    let Some((_, columns)) = x.pattern else { return Ok(summary) };
+    let is_one_run = x.halves.is_none() && x.selection.is_none();
+    let run = x.values.part(if is_one_run { x.span(rows.clone()) } else { 0..0 });
+    let mut summary = with_values!(run, values => summarise_values(simd, values));
+    let mut widened = None;
     for row in rows {
-        let columns = &columns[x.span(row..row + 1)];
+        if x.halves.is_some_and(|halves| !halves.is_tidy(x.stored_row(row), x.width())) {
+            return Err(Error::MalformedSparse("its columns are out of order or out of range"));
+        }
+        if !is_one_run {
+            let (values, _) = x.locate(simd, (row, &mut 0), &(0..x.width()), &mut widened);
+            summary = summary.merge(with_values!(values, values => summarise_values(simd, values)));
+        }
+        let Some((_, columns)) = x.pattern else { continue };
+        let columns = &columns[x.span(x.stored_row(row)..x.stored_row(row) + 1)];
         if columns.iter().fold(0, |highest, &column| highest.max(column as u32)) >= x.width() as u32
         {
             return Err(Error::MalformedSparse("a column index is out of range"));

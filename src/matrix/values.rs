@@ -1,5 +1,7 @@
 //! Stored numbers of either precision.
 
+use std::ops::Range;
+
 use crate::runtime::Real;
 
 /// Stored numbers. They are converted as they are read, so neither precision is ever copied whole.
@@ -7,6 +9,16 @@ use crate::runtime::Real;
 pub enum Values<'a> {
     F32(&'a [f32]),
     F64(&'a [f64]),
+}
+
+impl Values<'_> {
+    #[inline(always)]
+    pub(super) fn part(self, span: Range<usize>) -> Self {
+        match self {
+            Self::F32(values) => Self::F32(&values[span]),
+            Self::F64(values) => Self::F64(&values[span]),
+        }
+    }
 }
 
 impl<'a> From<&'a [f32]> for Values<'a> {

@@ -116,7 +116,7 @@ impl Summation<'_> {
 }
 
 #[inline(always)]
-fn drain<T: Real>(run: &mut [T], totals: &mut [f64]) {
+pub(super) fn drain<T: Real>(run: &mut [T], totals: &mut [f64]) {
     for (sum, total) in run.iter_mut().zip(totals) {
         *total += std::mem::take(sum).into();
     }

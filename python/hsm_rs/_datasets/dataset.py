@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from hsm_rs._region_features import RegionArray
+from hsm_rs._stored.features import AnyFeatures, select
 
 _ROW_FIELDS = ("X", "labels", "is_train", "seen", "difficult", "marks")
 
@@ -17,7 +17,7 @@ class Dataset:
 
     Attributes
     ----------
-    X : ndarray of shape (n, N, d) or RegionFeatures
+    X : ndarray of shape (n, N, d), RegionFeatures or StoredFeatures
     labels : ndarray of shape (n,) or (n, C)
         Class names, or a 0/1 matrix with a column per label.
     label_names : list of str
@@ -43,7 +43,7 @@ class Dataset:
         What the source holds and the record does not, in words.
     """
 
-    X: RegionArray | None = None
+    X: AnyFeatures | None = None
     labels: np.ndarray | None = None
     label_names: list[str] | None = None
     paths: list[Path] | None = None
@@ -82,15 +82,11 @@ class Dataset:
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, paths=self.paths and [self.paths[row] for row in rows], **taken)
 
-    def inputs(self, rows: np.ndarray) -> RegionArray | list[Path]:
-        """Return the features of the indices `rows` if there are any, and otherwise their paths."""
-        return self.take(rows).paths or [] if self.X is None else self.features(rows)
-
-    def features(self, rows: np.ndarray) -> RegionArray:
+    def features(self, rows: np.ndarray) -> AnyFeatures:
         """Return the features of the indices `rows`, without a copy if those are all."""
         if self.X is None:
             raise ValueError("The data set holds images, not features.")
-        return self.X if np.array_equal(rows, np.arange(len(self))) else self.X[rows]
+        return self.X if np.array_equal(rows, np.arange(len(self))) else select(self.X, rows)
 
     def groups(self) -> dict[str, np.ndarray]:
         """Return the rows of each class. Multi-label or unlabelled images form one group."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from hsm_rs._datasets.folders import IMAGE_NAME, is_image, require_path
 from hsm_rs._files.archives import FormatError, reading
+from hsm_rs._files.feature_folder import FeatureFolder
 
 GZIP_MAGIC = b"\x1f\x8b"
 BZIP2_MAGIC = b"BZh"
@@ -23,6 +24,7 @@ _LIBSVM_ROW = re.compile(r"^[ \t]*(\S+[ \t]+)?(qid:\d+[ \t]+)?\d+:\S", re.MULTIL
 
 class Kind(Enum):
     FOLDER = auto()
+    FEATURE_FOLDER = auto()
     IMAGE = auto()
     #: A CSV file or a list: any text but LIBSVM's.
     TABLE = auto()
@@ -32,14 +34,14 @@ class Kind(Enum):
     OTHER = auto()
 
 
-FEATURE_KINDS = (Kind.NPY, Kind.NPZ, Kind.LIBSVM)
+FEATURE_KINDS = (Kind.FEATURE_FOLDER, Kind.NPY, Kind.NPZ, Kind.LIBSVM)
 
 
 def kind_of(path: Path) -> Kind:
     """Tell what `path` holds. A model, a workbook or a packed data set is an error that says so."""
     require_path(path)
     if path.is_dir():
-        return Kind.FOLDER
+        return Kind.FEATURE_FOLDER if FeatureFolder(path).exists() else Kind.FOLDER
     if not path.is_file():
         raise FormatError(f"{path} is a pipe or a device. Save its content to a file first.")
     with open(path, "rb") as file:

@@ -1,6 +1,7 @@
 """Joining the training and test parts of a data set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +10,10 @@ from hsm_rs._datasets.dataset import Dataset
 from hsm_rs._datasets.labels import as_tags, label_matrix
 from hsm_rs._datasets.splits import Split, training_mask
 from hsm_rs._errors import InputError
-from hsm_rs._region_features import RegionArray, RegionFeatures
-from hsm_rs._runtime import require_memory
+from hsm_rs._region_features import RegionFeatures
+from hsm_rs._runtime import batches
+from hsm_rs._stored.features import AnyFeatures, as_features, in_memory
+from hsm_rs._stored.rows import fits_in_memory, rows_at_a_time, spill
 from hsm_rs.io.model_file import fingerprint
 
 
@@ -39,6 +42,20 @@ def join(parts: Sequence[tuple[Dataset, Split]]) -> Dataset:
     return joined
 
 
+def extended(first: Dataset, second: Dataset) -> Dataset:
+    """Return the images of both, less any features. Beside a split, those without one train."""
+    if (first.labels is None) != (second.labels is None):
+        raise InputError(
+            f"Of {first.origin} and {second.origin}, only one has labels. Give all images labels, "
+            "or none."
+        )
+    parts = [replace(part, X=None) for part in (first, second)]
+    joined = join([(part, Split.TRAIN) for part in parts])
+    masks = [np.ones(len(p), bool) if p.is_train is None else p.is_train for p in parts]
+    has_split = any(part.is_train is not None for part in parts)
+    return replace(joined, is_train=np.concatenate(masks) if has_split else None)
+
+
 def _labels(datasets: list[Dataset]) -> tuple[np.ndarray, list[str] | None]:
     if all(dataset.y.ndim == 1 for dataset in datasets):
         return np.concatenate([dataset.y for dataset in datasets]), None
@@ -51,17 +68,20 @@ def _labels(datasets: list[Dataset]) -> tuple[np.ndarray, list[str] | None]:
     return np.concatenate(matrices), names
 
 
-def _features(datasets: list[Dataset]) -> RegionArray | None:
+def _features(datasets: list[Dataset]) -> AnyFeatures | None:
     arrays = [dataset.X for dataset in datasets if dataset.X is not None]
     if not arrays:
         return None
     names = " and ".join(dataset.origin for dataset in datasets)
     if len({fingerprint(part.pipeline[0]) for part in datasets if part.pipeline}) > 1:
         raise InputError(f"{names} have different codebooks. Encode both with one model.")
-    rows = [X.matrix if isinstance(X, RegionFeatures) else X.reshape(len(X), -1) for X in arrays]
-    size = sum(2 * part.data.nbytes if sparse.issparse(part) else part.nbytes for part in rows)
-    require_memory(size, f"Joining {names}", "Train on the one, and predict the other.")
+    parts = list(map(as_features, arrays))
     _, n_regions, d = arrays[0].shape
+    if not fits_in_memory(sum(2 * x.nbytes for x in parts)):
+        step = rows_at_a_time(n_regions * d)
+        runs = (in_memory(X[rows]) for X in arrays for rows in batches(len(X), 1, step))
+        return spill(runs, np.result_type(np.float32, *(x.dtype for x in parts)))
+    rows = [x.matrix() for x in parts]
     if any(map(sparse.issparse, rows)):
         return RegionFeatures(sparse.vstack(list(map(sparse.csr_array, rows))), n_regions)
     return np.concatenate(rows).reshape(-1, n_regions, d)

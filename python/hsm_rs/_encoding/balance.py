@@ -10,6 +10,7 @@ from hsm_rs._features import Features
 from hsm_rs._kernel.additive import Exponent
 from hsm_rs._kernel.exact import gram
 from hsm_rs._kernel.mixing import centred, learn_weights
+from hsm_rs._stored.rows import rows_at_a_time
 from hsm_rs._targets import Targets
 
 #: The parts are measured on about this many images at most. Without labels only their variances
@@ -66,6 +67,18 @@ def _detail(largest: np.ndarray, smaller: np.ndarray, labels: np.ndarray) -> flo
     return max(detail / max(whole, detail), _LEAST_DETAIL)
 
 
+def _grams(
+    run: _core.Job, p: Exponent, matrices: list[np.ndarray], x: Features, words: slice
+) -> np.ndarray:
+    """Return the Gram matrix of some `words` under each R. It is a sum over them."""
+    step = rows_at_a_time(len(x) * x.shape[1])
+    total = np.zeros((len(matrices), len(x), len(x)))
+    for first in range(words.start, words.stop, step):
+        part = x.words(slice(first, min(first + step, words.stop)))
+        total += [gram(run, p, R, part, None, np.float32) for R in matrices]
+    return total
+
+
 def balance(
     run: _core.Job,
     p: Exponent,
@@ -83,10 +96,7 @@ def balance(
     levels = [~is_smaller, is_smaller] if is_smaller.any() else [~is_smaller]
     # Small regions are mostly noise, and the classifier will weigh them less too.
     matrices = [np.diag(level * areas / areas.mean()) for level in levels]
-    parts = (x.words(span) for span in spans)
-    by_level = np.array(
-        [[gram(run, p, R, part, None, np.float32) for R in matrices] for part in parts], np.float64
-    )
+    by_level = np.array([_grams(run, p, matrices, x, span) for span in spans])
     grams = by_level.sum(axis=1)
     variances = np.array([kernel_variance(K) for K in grams])
     varies = np.array([has_variance(K) for K in grams])

@@ -15,7 +15,7 @@ from hsm_rs._encoding.balance import enough_labels, has_variance, kernel_varianc
 from hsm_rs._features import Features
 from hsm_rs._kernel.exact import gram
 from hsm_rs._kernel.mixing import centred, learn_weights, left_out_error
-from hsm_rs._kernel.relationship import RelationshipChoice, learning_view
+from hsm_rs._kernel.relationship import RelationshipChoice, learning_view, root_of
 from hsm_rs._runtime import serial_blas
 from hsm_rs._targets import Targets
 
@@ -58,11 +58,6 @@ def _learned_weights(kernels: list[np.ndarray], labels: np.ndarray) -> np.ndarra
     return weights / weights.sum() if weights.any() else _prior(len(kernels))
 
 
-def _root(R: np.ndarray) -> np.ndarray:
-    eigenvalues, vectors = np.linalg.eigh(R)
-    return (vectors * np.sqrt(eigenvalues.clip(0))) @ vectors.T
-
-
 def _prior(count: int) -> np.ndarray:
     """The whole image, then the layers: each counts twice as much as the one before it."""
     layers = 2.0 ** np.arange(count - 1)
@@ -99,5 +94,5 @@ def blend(
                 learned = _learned_weights([match.K for match in matches], labels)
                 weights = _PRIOR_IMAGES * weights + len(labels) * learned
         weights = weights / weights.sum()
-        mixing = [_root(weight * match.R) for weight, match in zip(weights, matches, strict=True)]
+        mixing = [root_of(weight * match.R) for weight, match in zip(weights, matches, strict=True)]
     return Blend(weights, np.array(mixing, np.float32))

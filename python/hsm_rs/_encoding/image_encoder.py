@@ -1,9 +1,11 @@
 """What every encoder of images shares: input, threads, clusters, output, and what it has seen."""
 
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import partial
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +19,13 @@ from hsm_rs._encoding.layout import Layout
 from hsm_rs._encoding.pictures import Images, Picture, Source, check_images, for_each_picture
 from hsm_rs._encoding.symmetry import turned_back
 from hsm_rs._estimator import Estimator
-from hsm_rs._features import column_names
+from hsm_rs._features import Features, column_names
 from hsm_rs._region_features import RegionArray, RegionFeatures
-from hsm_rs._runtime import cluster, progress_bar, require_memory, zeros
+from hsm_rs._runtime import batches, cluster, progress_bar, require_memory, zeros
 from hsm_rs._runtime.memory import SMALL_ALLOCATION
 from hsm_rs._schema import Training
+from hsm_rs._stored.features import AnyFeatures, in_memory
+from hsm_rs._stored.rows import fits_in_memory, rows_at_a_time, spill
 from hsm_rs.io.images import View
 
 #: Images in a task for a cluster: what a lost worker loses.
@@ -31,7 +35,7 @@ Encode = Callable[[Picture, np.ndarray], None]
 
 
 class Encoded(NamedTuple):
-    features: RegionArray
+    features: AnyFeatures
     #: (n, 2) `Picture.marks`, or zeros if they were not asked for.
     marks: np.ndarray
     #: (n, 2) `Picture.size`.
@@ -146,25 +150,54 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
             self._compile()
         return self
 
-    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
-        return self.fit(images, y).encode(images)
+    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None, spill: bool) -> Encoded:
+        self.fit(images, y)
+        return self._spilled(images) if spill and not self._fits(images) else self.encode(images)
 
-    def fit_encode(self, X: Images, y: ArrayLike | None = None) -> Encoded:
-        """Fit and encode. All of X counts as seen, since the next step will learn from it."""
+    def _fits(self, images: Sequence[Source]) -> bool:
+        """Return whether the features of `images` would leave enough memory to train on them."""
+        size = 4.0 * len(images) * math.prod(self.region_shape_)
+        if self.sparse_output and not fits_in_memory(2 * size):
+            some = [images[i] for i in range(0, len(images), -(-len(images) // 16))]
+            size = Features.trusted(self.transform(some)).nbytes * len(images) / len(some)
+        return fits_in_memory(size)
+
+    def _spilled(self, images: Sequence[Source]) -> Encoded:
+        """Return what `encode` would, with the features in a temporary file and in 16 bits."""
+        quiet = copy(self)
+        quiet.verbose = False
+        step = rows_at_a_time(math.prod(self.region_shape_))
+        marks, sizes = [], []
+
+        def parts() -> Iterator[RegionArray]:
+            for rows in progress_bar("Encoding", self.verbose, batches(len(images), 1, step)):
+                part = quiet.encode([images[i] for i in range(rows.start, rows.stop)])
+                marks.append(part.marks)
+                sizes.append(part.sizes)
+                yield in_memory(part.features)
+
+        features = spill(parts(), np.float16)
+        return Encoded(features, np.vstack(marks), np.vstack(sizes))
+
+    def fit_encode(self, X: Images, y: ArrayLike | None = None, *, spill: bool = False) -> Encoded:
+        """Fit and encode. All of X counts as seen, since the next step will learn from it.
+
+        With `spill`, features that would not fit in memory go to a temporary file.
+        """
         images = check_images(X)
         with self._all_or_nothing():
-            encoded = self._fit_encode(images, y)
+            encoded = self._fit_encode(images, y, spill)
             seen = np.unique(encoded.marks)
             self.training_ = Training(len(images), seen, image_size=encoded.typical_size())
         return encoded
 
     def fit_transform(self, X: Images, y: ArrayLike | None = None) -> RegionArray:
         """Return the features of `fit_encode`."""
-        return self.fit_encode(X, y).features
+        return in_memory(self.fit_encode(X, y).features)
 
     def transform(self, X: Images) -> RegionArray:
         """Return float32 features of shape (n, N, d), as RegionFeatures if `sparse_output`."""
-        return self.encode(X, marked=False).features
+        return in_memory(self.encode(X, marked=False).features)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """Return a name for each of the N * d values of an image, such as "region2_17"."""
@@ -209,7 +242,7 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
             if dense is not None:
                 dense[part] = result.features
                 continue
-            matrix = result.features.matrix
+            matrix = cast(RegionFeatures, result.features).matrix
             for span in map(slice, matrix.indptr, matrix.indptr[1:]):
                 rows.append(matrix.indices[span], matrix.data[span])
         features = rows.features(*self.region_shape_) if dense is None else dense

@@ -10,8 +10,10 @@ from hsm_rs._checks import real_array
 from hsm_rs._encoding.balance import sample_rows
 from hsm_rs._encoding.image_encoder import Encoded, ImageEncoder
 from hsm_rs._encoding.pictures import Images, SharedImages, Source, check_images
+from hsm_rs._features import Features
 from hsm_rs._region_features import RegionArray
 from hsm_rs._schema import Training
+from hsm_rs._stored.features import as_features, in_memory
 from hsm_rs._targets import Targets, check_targets
 from hsm_rs.io.images import View
 
@@ -33,7 +35,7 @@ class JoinedEncoder(ImageEncoder):
         """Return each part's share of d."""
         raise NotImplementedError
 
-    def _balance(self, features: RegionArray, targets: Targets | None) -> None:
+    def _balance(self, x: Features, targets: Targets | None) -> None:
         """Set the scales, from the unscaled features of a sample."""
         raise NotImplementedError
 
@@ -55,6 +57,11 @@ class JoinedEncoder(ImageEncoder):
         ends = np.cumsum([0, *self._widths()]).tolist()
         return list(map(slice, ends, ends[1:]))
 
+    def _balance_on(self, sample: Sequence[Source], targets: Targets | None) -> Encoded:
+        encoded = self.encode(sample) if self._fits(sample) else self._spilled(sample)
+        self._balance(as_features(encoded.features), targets)
+        return encoded
+
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
         """Fit the parts, then their scales. The labels y, if any, give the weights."""
         images = self._shared(check_images(X))
@@ -62,21 +69,23 @@ class JoinedEncoder(ImageEncoder):
         rows = sample_rows(len(images), targets)
         with self._all_or_nothing():
             seen = self._learn(images)
-            sample = self.encode(images.take(rows.tolist()))
-            self._balance(sample.features, targets and targets[rows])
+            sample = self._balance_on(images.take(rows.tolist()), targets and targets[rows])
             seen = np.union1d(seen, sample.marks)
             self.training_ = Training(len(images), seen, image_size=sample.typical_size())
         return self
 
-    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None) -> Encoded:
-        """Encode each image once, and scale the result afterwards."""
+    def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None, spill: bool) -> Encoded:
+        """Encode each image once, and scale the result afterwards, unless it goes to a file."""
         images = self._shared(images)
         targets = None if y is None else check_targets(y, len(images))
         rows = sample_rows(len(images), targets)
         self._learn(images)
+        if spill and not self._fits(images):
+            self._balance_on(images.take(rows.tolist()), targets and targets[rows])
+            return self._spilled(images)
         encoded = self.encode(images)
-        features = encoded.features
+        features = in_memory(encoded.features)
         sample = features if len(rows) == len(images) else features[rows]
-        self._balance(sample, targets and targets[rows])
+        self._balance(as_features(sample), targets and targets[rows])
         self._rescale(features)
         return encoded

@@ -129,10 +129,10 @@ class NetworkEncoder(JoinedEncoder):
         widths = [len(response) for response in self.network_.responses]
         return [widths[-1], *widths]
 
-    def _balance(self, features: RegionArray, targets: Targets | None) -> None:
+    def _balance(self, x: Features, targets: Targets | None) -> None:
         self.weights_, self.mixing_ = blend(
             job(self.n_jobs),
-            Features.trusted(features),
+            x,
             targets,
             spans=self._spans(),
             weights=check_weights(self.weights, len(self.mixing_)),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from hsm_rs import _core
 from hsm_rs._checks import check_choice
 from hsm_rs._encoding.balance import balance
 from hsm_rs._encoding.image_encoder import Encode, ImageEncoder, SharedPart
@@ -132,9 +133,8 @@ class EncoderUnion(JoinedEncoder):
         self.region_scales_ = np.ones(len(self.layout_))
         return np.concatenate([part.training_.seen for _, part in self.encoders_])
 
-    def _balance(self, features: RegionArray, targets: Targets | None) -> None:
-        x = Features.trusted(features)
-        signed = x.values.min(initial=0) < 0
+    def _balance(self, x: Features, targets: Targets | None) -> None:
+        signed = _core.summarise(job(self.n_jobs), x).minimum < 0
         p = EXPONENTS[self.kernel if self.kernel != "auto" else "linear" if signed else "chi2"]
         if signed and p is not None:
             raise ValueError('Some features are negative, so kernel must be "linear" or "auto".')

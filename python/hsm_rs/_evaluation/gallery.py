@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hsm_rs import plot
-from hsm_rs._evaluation import page
 from hsm_rs._evaluation.results import Evaluation, Outcome
+from hsm_rs._pages import page
 from hsm_rs._places.canvas import Canvas
 from hsm_rs._places.evidence import explain
 from hsm_rs._places.image_model import ImageModel

@@ -14,15 +14,13 @@ from hsm_rs._encoding.pictures import among
 from hsm_rs._errors import InputError
 from hsm_rs._evaluation.results import Evaluation, Outcome, Stopwatch
 from hsm_rs._evaluation.splits import Protocol, Split
-from hsm_rs._recipes.training import split_encoder
-from hsm_rs._region_features import RegionArray
+from hsm_rs._recipes.training import fit_steps, split_encoder, through_steps
 from hsm_rs._runtime import batches, progress_bar
+from hsm_rs._stored.features import AnyFeatures
+from hsm_rs._stored.rows import rows_at_a_time
 from hsm_rs._svm.cross_validation import HSMClassifierCV
 from hsm_rs._targets import check_targets
 from hsm_rs.io.datasets import Dataset
-
-#: Test images are encoded and scored in batches of about this many bytes of features.
-_BATCH_BYTES = 1 << 29
 
 
 class _Trial(NamedTuple):
@@ -54,7 +52,7 @@ def with_baseline(recipe: Pipeline) -> dict[str, Pipeline]:
 
 
 def _note_training_scores(
-    outcome: Outcome, model: Pipeline, X: RegionArray, rows: np.ndarray
+    outcome: Outcome, model: Pipeline, X: AnyFeatures, rows: np.ndarray
 ) -> None:
     """Held-out scores show wrong labels best, but of many images only a sample has them."""
     held_out = model[-1].held_out_
@@ -62,7 +60,7 @@ def _note_training_scores(
     if outcome.are_held_out:
         outcome.training_scores = (rows[held_out.rows], held_out.scores)
     else:
-        outcome.training_scores = (rows, model.decision_function(X))
+        outcome.training_scores = (rows, model[-1].decision_function(through_steps(model, X)))
 
 
 def _run_methods(
@@ -77,13 +75,13 @@ def _run_methods(
     (train, test) = split
     encoder = encoder and clone(encoder)
 
-    def features(rows: np.ndarray, *, learn: bool) -> RegionArray:
+    def features(rows: np.ndarray, *, learn: bool) -> AnyFeatures:
         if encoder is None or data.marks is None:
             return data.features(rows)
         images = data.take(rows).paths or []
         if learn:
             with watch.timing("encode training"):
-                X, data.marks[rows], _ = encoder.fit_encode(images, data.y[rows])
+                X, data.marks[rows], _ = encoder.fit_encode(images, data.y[rows], spill=True)
         else:
             with watch.timing("encode test"):
                 X, data.marks[rows], _ = encoder.encode(images)
@@ -93,13 +91,13 @@ def _run_methods(
     models = {}
     for name, method in methods.items():
         with result.methods[name].watch.timing("fit"):
-            models[name] = clone(method).fit(X, data.y[train])
+            models[name] = fit_steps(clone(method), X, data.y[train])
     if result.reviews_labels and name == list(result.methods)[-1]:
         _note_training_scores(result.methods[name], models[name], X, train)
-    row_bytes = 4 * X.shape[1] * X.shape[2]
+    step = rows_at_a_time(X.shape[1] * X.shape[2])
     del X
     parts: dict[str, list[np.ndarray]] = {name: [] for name in models}
-    for rows in batches(len(test), row_bytes, _BATCH_BYTES):
+    for rows in batches(len(test), 1, step):
         X = features(test[rows], learn=False)
         for name, model in models.items():
             with result.methods[name].watch.timing("predict"):

@@ -5,9 +5,10 @@ import os
 import numpy as np
 
 from hsm_rs import plot
-from hsm_rs._evaluation import gallery, page, text
+from hsm_rs._evaluation import gallery, text
 from hsm_rs._evaluation.by_class import Answers
 from hsm_rs._evaluation.results import Evaluation
+from hsm_rs._pages import page
 
 _MIX_UPS = 10
 

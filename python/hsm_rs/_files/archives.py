@@ -7,13 +7,15 @@ import os
 import secrets
 import shutil
 import socket
+import tempfile
 import zipfile
 import zlib
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, cast
+from typing import IO, BinaryIO, TypeAlias, cast
 
 import numpy as np
 import psutil
@@ -21,12 +23,23 @@ from numpy.lib import format as npy
 from scipy import sparse
 
 from hsm_rs._runtime import require_memory
+from hsm_rs._stored.rows import fits_in_memory
+
+FORMAT_VERSION = 2
 
 Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 
 
 class FormatError(ValueError):
     """A file that cannot be used. The message names it."""
+
+
+def check_version(version: int, file: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise FormatError(
+            f"{file} is in the newer format {version}; this version of hsm_rs reads up to "
+            f"{FORMAT_VERSION}. Upgrade hsm-rs."
+        )
 
 
 def writable_path(path: str | os.PathLike[str]) -> Path:
@@ -115,6 +128,8 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
     except (FormatError, MemoryError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise
         raise FormatError(
             f"{path} is cut short, damaged or not {kind} ({error}). Check the path, or copy or "
             "create the file again."
@@ -123,9 +138,15 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
 
 @contextmanager
 def open_archive(
-    path: str | os.PathLike[str], kind: str, max_bytes: float = math.inf
+    path: str | os.PathLike[str],
+    kind: str,
+    max_bytes: float = math.inf,
+    mappable: Sequence[str] = (),
 ) -> Iterator[Mapping[str, np.ndarray]]:
-    """Yield an npz file's arrays, each read on access, once their sizes are known to be safe."""
+    """Yield an npz file's arrays, each read on access, once their sizes are known to be safe.
+
+    If they do not fit in memory, the arrays `mappable` are copied to temporary files and mapped.
+    """
     with open(path, "rb") as file, reading(path, kind), zipfile.ZipFile(file) as listing:
         members = listing.infolist()
         size = sum(member.file_size for member in members)
@@ -133,19 +154,36 @@ def open_archive(
             raise FormatError(
                 f"{path} unpacks to {size:,} bytes, over the limit of {max_bytes:,} for {kind}."
             )
+        names = {f"{name}.npy": name for name in mappable if not fits_in_memory(size)}
+        large = [member for member in members if member.filename in names]
+        size -= sum(member.file_size for member in large)
         require_memory(size, f"Reading {path}", "Free some memory, or use a smaller file.")
         for member in members:
             _check_member(listing, member)
+        mapped = {names[member.filename]: _mapped_copy(listing, member) for member in large}
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            yield archive
+            yield ChainMap(mapped, archive)  # type: ignore[arg-type]
+
+
+def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    short = npy.read_magic(stream) == (1, 0)
+    return (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(stream)
+
+
+def _mapped_copy(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    """In the archive itself the array may be compressed, and is not aligned."""
+    with archive.open(member) as stream, tempfile.TemporaryFile() as file:
+        shape, is_fortran, dtype = _read_header(stream)
+        require_disk(Path(tempfile.gettempdir(), member.filename), member.file_size)
+        shutil.copyfileobj(stream, file, 1 << 22)
+        file.flush()
+        return np.memmap(file, dtype, "r", shape=shape, order="F" if is_fortran else "C")
 
 
 def _check_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
     """NumPy allocates what an array's header claims, so compare that with the member's size."""
     with archive.open(member) as stream:
-        short = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
+        shape, _, dtype = _read_header(stream)
         if dtype.hasobject:
             raise ValueError(f"{member.filename} holds pickled objects, not numbers or strings")
         if stream.tell() + math.prod(shape) * dtype.itemsize != member.file_size:

@@ -14,7 +14,7 @@ from hsm_rs._encoding.image_encoder import ImageEncoder
 from hsm_rs._features import Features
 from hsm_rs._files.locations import relocated
 from hsm_rs._files.notation import Record
-from hsm_rs._index import HSMIndex
+from hsm_rs._index.index import HSMIndex
 from hsm_rs._kernel.additive import Exponent
 from hsm_rs._kernel.value_maps import ValueMap
 from hsm_rs._region_features import RegionArray
@@ -87,6 +87,8 @@ def _from_1(record: Record) -> None:
         record.parameters["word_floor"] = 0.0
     if record.name in ("HSMClassifier", "HSMClassifierCV"):
         record.parameters["probability"] = False
+    if record.name == "HSMIndex":
+        record.parameters["n_components"] = None
     if record.name == "HSMClassifierCV":
         record.parameters["relationship"] = "shared"
     if not state:
@@ -99,7 +101,10 @@ def _from_1(record: Record) -> None:
         state["region_shape_"] = (len(cast(Sized, state["layout_"])), width)
         state["descriptor_"] = _descriptor_1(record.name, record.parameters["descriptor"])
     elif record.name == "HSMIndex":
-        state["paths_"] = None
+        count = len(cast(Sized, state["scales_"]))
+        state.update(
+            paths_=None, code_map_=None, codes_=None, ids_=np.arange(count), next_id_=count
+        )
     elif record.name in ("HSMClassifier", "HSMClassifierCV"):
         _classifier_from_1(state, count)
 

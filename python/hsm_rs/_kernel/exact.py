@@ -118,7 +118,7 @@ def _check_pair(
     y = None
     if Y is not None and Y is not X:
         y = check(Y, like=("X", x.shape[1:]), name="Y")
-    dtype = x.values.dtype if y is None else np.result_type(x.values, y.values)
+    dtype = np.result_type(x.dtype, (y or x).dtype)
     return x, y, np.eye(x.shape[1]) if R is None else R, dtype
 
 

@@ -94,7 +94,7 @@ class AdditiveKernelMap(_KernelMap):
 
     def transform(self, X: FeatureInput) -> Matrix | RegionFeatures:
         """Return the mapped features."""
-        x = self._check_input(X, "map_")
+        x = self._check_input(X, "map_").loaded()
         run = job(self.n_jobs)
         if x.pattern is None:
             return x.like_input(mapped(run, x, self.map_), x.shape[1])

@@ -99,6 +99,12 @@ class RelationshipChoice:
         return Related(R, A, gamma)
 
 
+def root_of(R: np.ndarray) -> np.ndarray:
+    """Return the symmetric M with M M = R."""
+    eigenvalues, vectors = np.linalg.eigh(R)
+    return (vectors * np.sqrt(eigenvalues.clip(0))) @ vectors.T
+
+
 def _check_matrix(relationship: ArrayLike, allow_stack: bool) -> np.ndarray:
     R = real_array("relationship", relationship)
     if R.ndim not in (2, 2 + allow_stack) or R.shape[-1] != R.shape[-2] or not R.size:

@@ -24,7 +24,7 @@ def _pairs(regions: np.ndarray, diagonal: bool) -> np.ndarray:
 
 
 def _products(run: _core.Job, x: Features, regions: np.ndarray, diagonal: bool) -> np.ndarray:
-    return region_kernels(run, None, x, None, _pairs(regions, diagonal), x.values.dtype)
+    return region_kernels(run, None, x, None, _pairs(regions, diagonal), x.dtype)
 
 
 def self_similarity(
@@ -111,7 +111,7 @@ class SelfSimilarity(StatelessTransformer):
 
     def fit(self, X: FeatureInput, y: object = None) -> Self:
         """Check the arguments, and remember the shape of X."""
-        self._parts(self._check_fit_input(X)[:1])
+        self._parts(self._check_fit_input(X)[:1].loaded())
         return self
 
     def _parts(self, x: Features) -> tuple[Matrix, np.ndarray]:

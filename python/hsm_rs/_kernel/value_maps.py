@@ -104,8 +104,7 @@ class Distribution:
         scale = x.largest
         if not weights.all():  # an image without weight must leave no trace
             edges = np.flatnonzero(np.diff(weights > 0, prepend=False, append=False)).reshape(-1, 2)
-            parts = (x[slice(*run_of_rows)].values for run_of_rows in edges)
-            scale = max(float(part.max(initial=0)) for part in parts)
+            scale = max(_core.summarise(run, x[slice(*ends)]).maximum for ends in edges)
         scale = scale or 1.0
         counts = _core.value_histogram(run, x, weights, scale, bits)
         values = _floats(_OCTAVES[0], 1, bits)

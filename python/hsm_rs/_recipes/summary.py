@@ -11,10 +11,11 @@ from hsm_rs._encoding.network_encoder import NetworkEncoder
 from hsm_rs._encoding.union import EncoderUnion
 from hsm_rs._errors import InputError, Option
 from hsm_rs._files.archives import Json
-from hsm_rs._index import HSMIndex
+from hsm_rs._files.feature_folder import FeatureFolder
+from hsm_rs._index.index import HSMIndex
 from hsm_rs._metrics import metric_name
 from hsm_rs._recipes.training import as_pipeline, seen_marks
-from hsm_rs._region_features import RegionFeatures
+from hsm_rs._stored.features import as_features
 from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs.io.datasets import Dataset, holds_features
 from hsm_rs.io.feature_files import read_features
@@ -76,6 +77,9 @@ def _model_facts(path: Path) -> Facts:
     }
     if isinstance(last, BaseHSMClassifier) and training:
         facts |= _classifier_facts(last)
+    if isinstance(last, HSMIndex) and training:
+        facts["search"] = "exact" if last.codes_ is None else "compact"
+        facts["components"] = None if last.codes_ is None else last.codes_.shape[1]
     return facts | {"metadata": read_metadata(path) or None}
 
 
@@ -99,7 +103,8 @@ def _feature_facts(path: Path) -> Facts:
         "images": images,
         "regions": None if is_flat else regions,
         "values_an_image" if is_flat else "values_a_region": values,
-        "sparse": isinstance(data.X, RegionFeatures),
+        "sparse": as_features(data.X).pattern is not None,
+        "type": as_features(data.X).values.dtype.name,
         "has_paths": data.paths is not None,
         "test_images": None if data.is_train is None else int((~data.is_train).sum()),
         "seen_by_codebook": None if data.seen is None else int(data.seen.sum()),
@@ -112,7 +117,7 @@ def _feature_facts(path: Path) -> Facts:
 def describe_file(path: str | os.PathLike[str]) -> Facts:
     """Return the facts of a file. What is not known, or does not apply, is None or absent."""
     path = Path(path)
-    size = path.stat().st_size
+    size = FeatureFolder(path).size() if path.is_dir() else path.stat().st_size
     if is_model_file(path):
         return _model_facts(path) | {"bytes": size}
     if not holds_features(path):

@@ -10,10 +10,13 @@ from sklearn.pipeline import Pipeline
 from hsm_rs._encoding.image_encoder import ImageEncoder
 from hsm_rs._encoding.pictures import Images, among, has_file_marks
 from hsm_rs._errors import InputError
-from hsm_rs._index import HSMIndex
+from hsm_rs._index.index import HSMIndex
+from hsm_rs._kernel.normalizer import RegionNormalizer
+from hsm_rs._kernel.self_similarity import SelfSimilarity
 from hsm_rs._recipes.pipelines import configure
-from hsm_rs._region_features import RegionArray
 from hsm_rs._runtime import batches, cluster, progress_bar
+from hsm_rs._stored.features import AnyFeatures, StoredFeatures
+from hsm_rs._stored.rows import rows_at_a_time, spill
 from hsm_rs._svm.base import BaseHSMClassifier
 from hsm_rs._targets import check_targets
 from hsm_rs.io.datasets import Dataset
@@ -54,11 +57,35 @@ def _check_encoder(encoder: ImageEncoder | None, data: Dataset) -> None:
         )
 
 
+def through_steps(
+    steps: Pipeline, X: AnyFeatures, y: np.ndarray | None = None, *, fit: bool = False
+) -> AnyFeatures:
+    """Return what the last of `steps` is given. What comes from a file goes back to one."""
+    for _, step in steps.steps[:-1]:
+        if step in (None, "passthrough"):
+            continue
+        is_stored = isinstance(X, StoredFeatures | np.memmap)
+        if is_stored and isinstance(step, RegionNormalizer | SelfSimilarity):
+            step = step.fit(X) if fit else step
+            runs = batches(len(X), 1, rows_at_a_time(X.shape[1] * X.shape[2]))
+            X = spill((step.transform(X[rows]) for rows in runs), np.float32)
+        else:
+            X = step.fit_transform(X, y) if fit else step.transform(X)
+    return X
+
+
+def fit_steps(steps: Pipeline, X: AnyFeatures, y: np.ndarray | None) -> Pipeline:
+    """Fit as the Pipeline would, on features that need not fit in memory."""
+    steps[-1].fit(through_steps(steps, X, y, fit=True), y)
+    return steps
+
+
 def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
     """Fit a model on a data set, and let it keep what the data set knows.
 
     That is the names of the labels, a line on the source, the images seen and, for an index, their
-    paths. A classifier leaves out the test images of a fixed split.
+    paths. A classifier leaves out the test images of a fixed split. Features that would not fit in
+    memory go to a temporary file.
 
     Parameters
     ----------
@@ -73,7 +100,7 @@ def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
     """
     encoder, tail = split_encoder(model)
     _check_encoder(encoder, data)
-    last = tail[-1]
+    last = as_pipeline(model)[-1]
     rows = np.arange(len(data))
     if not isinstance(last, HSMIndex):
         rows = rows if data.is_train is None else rows[data.is_train]
@@ -81,7 +108,12 @@ def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
             raise InputError(f"{data.origin} has test images only. Add training images.")
         check_targets(data.y[rows], len(rows))  # before the slow part
     labels = None if data.labels is None else data.labels[rows]
-    (as_pipeline(model) if data.X is None else tail).fit(data.inputs(rows), labels)
+    if data.X is None and encoder is not None:
+        X = encoder.fit_encode(data.take(rows).paths or [], labels, spill=True).features
+    else:
+        X = data.features(rows)
+    if tail.steps:
+        fit_steps(tail, X, labels)
 
     if isinstance(last, HSMIndex):
         last.paths_ = data.paths
@@ -144,12 +176,16 @@ def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
 
 def feature_batches(
     encoder: ImageEncoder | None, data: Dataset, most_rows: int, verbose: bool, marked: bool = False
-) -> Iterator[tuple[slice, RegionArray, np.ndarray]]:
+) -> Iterator[tuple[slice, AnyFeatures, np.ndarray]]:
     """Yield runs of the rows of `data` with their features, so that memory stays flat.
 
     Their pictures' marks follow, or zeros. Images get them only if `marked`.
     """
     _check_encoder(encoder, data)
+    regions, words = (
+        data.X.shape[1:] if data.X is not None else getattr(encoder, "region_shape_", (1, 1))
+    )
+    most_rows = min(most_rows, rows_at_a_time(regions * words))
     if data.X is None and encoder is not None:
         configure(encoder, verbose=False)
         most_rows = min(most_rows, _BATCH * max(cluster.worker_count(), 1))

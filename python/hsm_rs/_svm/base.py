@@ -77,7 +77,7 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
         check_choice("store", self.store, STORES)
         check_choice("method", self.method, MAP_METHODS)
         check_count("degree", self.degree, least=0, most=15)
-        if self.solver == "exact" and self.store == "stream":
+        if self.solver == "exact" and self.store in ("stream", "primal"):
             exact, other = Option("solver", "exact"), Option("solver", "sl")
             raise InputError(exact, " needs the Gram matrix. Use ", other, " to stream.")
         # The seed only orders the visits, so there is no reason for two fits to differ.
@@ -151,7 +151,9 @@ class BaseHSMClassifier(ClassifierMixin, RegionEstimator):
             origin = Features.trusted(trainer.survey.origin[None])
             each_R = R.reshape(-1, *R.shape[-2:])
             K = np.vstack([gram(run, p, one, origin, trainer.x, np.float64) for one in each_R])
-            self.intercept_ = solution.bias - (K * self._coefficients()).sum(axis=1)
+            if self.mean_weights_ is not None:  # centring K is as good as centring the coefficients
+                K -= np.average(K, axis=1, weights=self.mean_weights_, keepdims=True)
+            self.intercept_ = solution.bias - (solution.alpha * K).sum(axis=1)
 
     def _calibrate(self, folds: Sequence[np.ndarray], scores: np.ndarray, targets: Targets) -> None:
         """Learn from the SVMs' (m, SVMs) held-out scores, if there are any."""

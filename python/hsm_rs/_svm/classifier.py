@@ -61,8 +61,10 @@ class HSMClassifier(BaseHSMClassifier):
         Spectral linearisation (Algorithm 1, and what "auto" means), gradient approximation
         (Algorithm 3), or the exact kernel, which keeps its training images. For "linear" and
         "hellinger" the first three are Algorithm 4, which is exact.
-    store : {"auto", "gram", "stream"}
-        One n x n matrix, or memory linear in n. "auto" takes the faster one that fits.
+    store : {"auto", "gram", "stream", "primal"}
+        How the SVMs are solved; all reach the same optimum. The dual descent takes one n x n
+        matrix, or streams the images. The primal solver takes passes over them, and is for many
+        rows; it needs the squared hinge. "auto" takes the fastest that fits.
     n_components : int or "auto"
     method : {"fitted", "fourier"}
         The map of "sl": up to 16 numbers per value, and their kind.
@@ -82,7 +84,7 @@ class HSMClassifier(BaseHSMClassifier):
     tol : float
         Each SVM stops at this duality gap, relative to its objective.
     max_iter : int
-        The most passes over the images.
+        The most passes over the images, or steps of the primal solver.
     warm_start : bool
         Start from the last fit's dual coefficients, if the images and classes are as many.
     random_state : int, RandomState or None
@@ -103,9 +105,10 @@ class HSMClassifier(BaseHSMClassifier):
     C_ : float, or ndarray of shape (C,) with one R for each class
     support_, dual_coef_, intercept_ : ndarrays of shapes (m,), (n_svms, m) and (n_svms,)
         The scores are ``K(X, X_train[support_]) @ dual_coef_.T + intercept_``, to within the error
-        of the map. Two classes under one R have one SVM. With an intercept every training image
-        has a coefficient, because their mean is part of the model.
-    alpha_ : ndarray of shape (n_svms, n)
+        of the map and, for the primal solver, of `tol`. Two classes under one R have one SVM. With
+        an intercept every training image has a coefficient, because their mean is part of the
+        model.
+    alpha_ : ndarray of shape (n_svms, n), or CSR matrix from the primal solver
         The dual variables times the labels' signs; zero for an image beyond the margin.
     n_iter_, dual_gap_
         The most passes and the largest relative duality gap of any SVM.

@@ -18,7 +18,7 @@ from hsm_rs._kernel.region_weights import pair_weights
 from hsm_rs._kernel.sdp import automatic_gamma, relate, unconstrained
 from hsm_rs._runtime import job, progress_bar, serial_blas
 from hsm_rs._svm.base import BaseHSMClassifier
-from hsm_rs._svm.descent import ROUGH_TOLERANCE, Centring, Settings, Store, descend
+from hsm_rs._svm.descent import ROUGH_TOLERANCE, Settings, Store
 from hsm_rs._svm.folds import Folds, make_folds
 from hsm_rs._svm.problems import Problems
 from hsm_rs._svm.scores import decision_values, quality
@@ -132,8 +132,10 @@ class HSMClassifierCV(BaseHSMClassifier):
         kind = min(costs, key=costs.__getitem__)
         rough = replace(trainer.settings, tol=max(trainer.settings.tol, ROUGH_TOLERANCE))
 
+        build = trainer.stores(kind, costs[kind] * len(folds))
+
         def scaled_store(scales: np.ndarray, R: np.ndarray) -> Store:
-            return trainer.kernel.store(run, kind, x, scales * R)
+            return build(run, scales * R)
 
         diagonal = None
         qualities = np.full(shape, np.nan)
@@ -149,14 +151,12 @@ class HSMClassifierCV(BaseHSMClassifier):
             if diagonal is None or self.relationship == "weighted":  # weights come from the fold
                 diagonal = store_of(np.eye(len(A)))
             for g, store in enumerate(self._stores(store_of, diagonal, A)):
-                centring = Centring.of(run, store, tame.weights, rough.fit_intercept)
+                solver = store.solver(run, tame.weights, rough.fit_intercept)
                 for c, C in enumerate(Cs):
-                    solved = descend(
-                        run, store, centring, problems[c], self._with_C(rough, C), test
-                    )
+                    solved = solver.solve(run, problems[c], self._with_C(rough, C), test)
                     unfinished += not solved.converged.all()
                     if not solved.diverged.any():
-                        problems[c] = replace(problems[c], start=solved.alpha)
+                        problems[c] = solved.as_start(problems[c])
                         qualities[g, c, k] = quality(
                             decision_values(solved.scores.T, targets.is_multilabel), targets[test]
                         )

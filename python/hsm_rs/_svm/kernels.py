@@ -46,18 +46,31 @@ class MappedKernel:
         mixes = np.count_nonzero(R) > R.size // x.shape[1]
         vectors_a_step = 1 + mixes * -(-x.shape[1] * stream_components(self.u) // 16)
         passes = min(1 + n / (4 * x.width), 2)  # more images than dimensions take more
-        return {
+        costs = {
             "gram": n * n * (matrices * (per_pair + 2) + 0.5 * n_problems),
             "stream": x.nonzeros * passes * (200 + n_problems * (25 + 8 * vectors_a_step)),
         }
+        if self.u is self.v:
+            costs["primal"] = self._primal_cycles(x, R, n_problems)
+        return costs
+
+    def _primal_cycles(self, x: Features, R: np.ndarray, n_problems: int) -> float:
+        if R.ndim == 3:
+            return n_problems * self._primal_cycles(x, R[0], 1)
+        values = self.u.n_components * x.nonzeros
+        dimension = self.u.n_components * x.width
+        return 1e8 + values * (100 + 2 * n_problems) + 3000 * dimension * n_problems
 
     def store(self, run: _core.Job, kind: str, x: Features, R: np.ndarray) -> Store:
         if kind == "stream":
             return StreamStore(x, self.u, self.v, R)
+        return GramStore(self.gram(run, x, R), self.u is self.v)
+
+    def gram(self, run: _core.Job, x: Features, R: np.ndarray) -> np.ndarray:
         remedy = ("Use ", Option("store", "stream"), ".")
         matrix = zeros((len(x), len(x)), np.float32, "The Gram matrix", *remedy)
         _core.expanded_gram(run, self, R, x, matrix)
-        return GramStore(matrix, self.u is self.v)
+        return matrix
 
     def model(
         self, run: _core.Job, x: Features, R: np.ndarray, coefficients: np.ndarray, bias: np.ndarray
@@ -87,7 +100,7 @@ class ExactKernel:
         self, run: _core.Job, x: Features, R: np.ndarray, coefficients: np.ndarray, bias: np.ndarray
     ) -> DualModel:
         rows = np.union1d([0], np.flatnonzero(coefficients.any(axis=0)))  # never none
-        dtype = np.float32 if self.origin is None else x.values.dtype
+        dtype = np.float32 if self.origin is None else x.dtype
         support = (x if len(rows) == len(x) else x[rows]).compact(dtype)
         return DualModel(self.p, R, self.origin, support, coefficients[:, rows].T, bias)
 

@@ -2,4 +2,4 @@
 
 LOSSES = ("squared_hinge", "hinge")
 SOLVERS = ("auto", "sl", "ga", "exact")
-STORES = ("auto", "gram", "stream")
+STORES = ("auto", "gram", "stream", "primal")

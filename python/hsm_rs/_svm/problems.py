@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from hsm_rs._checks import check_choice, real_array
 from hsm_rs._targets import Targets
@@ -19,7 +20,9 @@ class Problems:
     #: Sample weights times class weights.
     costs: np.ndarray
     #: The signed dual variables to start from.
-    start: np.ndarray | None = None
+    start: np.ndarray | sparse.csr_array | None = None
+    #: The primal solver's own vectors, which it prefers to start from.
+    vectors: np.ndarray | None = None
 
     @classmethod
     def of(cls, targets: Targets, class_weight: ClassWeight, per_class: bool = False) -> "Problems":
@@ -37,11 +40,12 @@ class Problems:
         costs[:, images] = 0
         return replace(self, costs=costs)
 
-    def __getitem__(self, rows: slice) -> "Problems":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Problems":
         costs = self.costs[rows] if len(self.costs) > 1 else self.costs
-        return Problems(
-            self.positive[rows], costs, None if self.start is None else self.start[rows]
+        start, vectors = (
+            None if part is None else part[rows] for part in (self.start, self.vectors)
         )
+        return Problems(self.positive[rows], costs, start, vectors)
 
 
 def balanced(counts: np.ndarray) -> np.ndarray:

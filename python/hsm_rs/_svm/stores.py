@@ -8,12 +8,12 @@ from hsm_rs import _core
 from hsm_rs._features import Features
 from hsm_rs._kernel.value_maps import ValueMap
 from hsm_rs._runtime import batches, serial_blas
-from hsm_rs._svm.descent import Descent
+from hsm_rs._svm.descent import Descent, DualStore
 from hsm_rs._svm.models import PrimalModel, mixed, weighted_sums
 
 
 @dataclass(frozen=True)
-class GramStore:
+class GramStore(DualStore):
     """Row j of `matrix` is the effect of image j on every score."""
 
     matrix: np.ndarray
@@ -39,7 +39,7 @@ def stream_components(u: ValueMap) -> int:
     return 1 << (u.n_components - 1).bit_length()
 
 
-class StreamStore:
+class StreamStore(DualStore):
     """Memory linear in n. R is one matrix, or one for each problem."""
 
     def __init__(self, x: Features, u: ValueMap, v: ValueMap, R: np.ndarray) -> None:

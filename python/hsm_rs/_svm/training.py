@@ -1,29 +1,33 @@
 """Training under a given R: where it runs, in which store, and whether its result holds."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from hsm_rs import _core
 from hsm_rs._errors import Advice, InputError, Option
 from hsm_rs._features import Features
 from hsm_rs._kernel.survey import Survey
 from hsm_rs._kernel.value_maps import ValueMap
 from hsm_rs._runtime import available_memory, cluster, job, reporting_job, thread_count
 from hsm_rs._runtime.memory import SMALL_ALLOCATION
+from hsm_rs._stored.rows import fits_in_memory
 from hsm_rs._svm.descent import (
-    Centring,
     Settings,
     Solution,
+    Solver,
+    Store,
     coefficients_of,
-    descend,
     held_out_scores,
 )
 from hsm_rs._svm.kernels import Kernel, MappedKernel
-from hsm_rs._svm.models import Model
+from hsm_rs._svm.models import Model, PrimalModel
+from hsm_rs._svm.passes import Passes, SharedPasses
+from hsm_rs._svm.primal_store import PrimalStore
 from hsm_rs._svm.problems import Problems
 
 #: Training images that the kept model must score as the solver did.
@@ -33,6 +37,10 @@ _SHORTCUT_ERROR, _LARGEST_ERROR = 0.02, 0.1
 #: Beyond this `Survey.inflation`, the descent cannot resolve the ordinary values.
 _LARGEST_INFLATION = 100.0
 CYCLES_A_SECOND = 3e9
+#: The passes that the primal solver typically takes.
+_PASSES = 100
+#: What the dual descent takes for each image and problem. The primal solver can do with less.
+_STREAM_BYTES = 50
 
 
 @dataclass(frozen=True)
@@ -80,15 +88,27 @@ class Trainer:
     def store_costs(self, R: np.ndarray, n_problems: int, matrices: int = 1) -> dict[str, float]:
         """Return the cycles of each store that may be used here, holding so many Gram matrices."""
         costs = self.kernel.costs(self.x, R, n_problems)
+        if not self.settings.squared:
+            costs.pop("primal", None)
+        if self.settings.store not in ("auto", *costs):
+            raise InputError(
+                Option("store", "primal"), " needs the loss squared_hinge and the solver sl."
+            )
         if self.settings.store != "auto":
             return {self.settings.store: costs[self.settings.store]}
         size = _gram_bytes(self.x, matrices)
         if "stream" in costs and size > SMALL_ALLOCATION and size > available_memory():
             del costs["gram"]
+        size = (
+            _STREAM_BYTES * n_problems * (len(self.x) + self.x.width * self.phi.n_components // 4)
+        )
+        if "primal" in costs and size > SMALL_ALLOCATION and size > available_memory():
+            del costs["stream"]
         return costs
 
     def _worth_sharing(self, kind: str, cycles: float, R: np.ndarray, n_problems: int) -> bool:
-        if kind == "gram" and R.ndim == 2:  # each worker would build the same matrix
+        # Each worker would build the same matrix, and the primal solver divides the rows instead.
+        if (kind == "gram" and R.ndim == 2) or kind == "primal":
             return False
         sent = self.x.nbytes
         threads = min(thread_count(self.settings.n_jobs), n_problems)
@@ -100,22 +120,46 @@ class Trainer:
             3 * sent + (_gram_bytes(self.x) if kind == "gram" else states) < cluster.worker_memory()
         )
 
-    def _solve_here(self, kind: str, block: tuple[np.ndarray, Problems]) -> Solution:
-        R, problems = block
-        if kind == "gram" and R.ndim == 3:  # one matrix at a time
-            blocks = [(one, problems[c : c + 1]) for c, one in enumerate(R)]
-            return Solution.join([self._solve_here(kind, one) for one in blocks])
+    def _divides_rows(self, cycles: float) -> bool:
+        """Return whether the primal solver's passes are better taken by a cluster's workers."""
+        if self.settings.store == "primal" or not fits_in_memory(self.x.nbytes):
+            return True
+        each = self.x.nbytes // max(cluster.worker_count(), 1)
+        threads = thread_count(self.settings.n_jobs)
+        return cluster.worth_sharing(cycles / CYCLES_A_SECOND, len(self.x), each, threads, _PASSES)
+
+    def stores(self, kind: str, cycles: float) -> Callable[[_core.Job, np.ndarray], Store]:
+        """Return what builds the store `kind`, whose solving takes `cycles`, under any R."""
+        if kind != "primal" or not isinstance(self.kernel, MappedKernel):
+            return lambda run, R: self.kernel.store(run, kind, self.x, R)
+        here = Passes(self.x, self.kernel.u, self.settings.n_jobs)
+        client = cluster.dask_client()
+        passes = SharedPasses.of(client, here) if client and self._divides_rows(cycles) else here
+        return lambda run, R: PrimalStore(self.x, here.u, R, passes)
+
+    def _solve_on(self, solver: Solver, problems: Problems) -> Solution:
         settings = self.settings
-        with reporting_job(settings.n_jobs, "Kernel", settings.verbose) as run:
-            store = self.kernel.store(run, kind, self.x, R)
-            centring = Centring.of(run, store, self.survey.weights, settings.fit_intercept)
         with reporting_job(settings.n_jobs, "SVMs", settings.verbose) as run:
-            solution = descend(run, store, centring, problems, settings, self.probes)
+            solution = solver.solve(run, problems, settings, self.probes)
             if not self.folds:
                 return solution
-            problems = replace(problems, start=solution.alpha)
-            scores = held_out_scores(run, store, centring, problems, settings, self.folds)
+            scores = held_out_scores(run, solver, solution.as_start(problems), settings, self.folds)
         return replace(solution, held_out=scores)
+
+    def _solve_here(self, kind: str, cycles: float, block: tuple[np.ndarray, Problems]) -> Solution:
+        R, problems = block
+        blocks = [block]
+        if kind != "stream" and R.ndim == 3:  # one R at a time
+            blocks = [(one, problems[c : c + 1]) for c, one in enumerate(R)]
+        settings = self.settings
+        store_of = self.stores(kind, cycles)
+        solutions = []
+        for one, own in blocks:
+            with reporting_job(settings.n_jobs, "Kernel", settings.verbose) as run:
+                solver = store_of(run, one).solver(run, self.survey.weights, settings.fit_intercept)
+            solutions.append(self._solve_on(solver, own))
+            del solver  # before the next is built
+        return Solution.join(solutions)
 
     def solve(self, R: np.ndarray, problems: Problems) -> tuple[Solution, str]:
         """Solve in the cheapest store, by blocks of classes if a cluster would be faster.
@@ -125,11 +169,11 @@ class Trainer:
         costs = self.store_costs(R, len(problems))
         kind = min(costs, key=costs.__getitem__)
         if not self._worth_sharing(kind, costs[kind], R, len(problems)):
-            return self._solve_here(kind, (R, problems)), kind
+            return self._solve_here(kind, costs[kind], (R, problems)), kind
         quiet = replace(self, settings=replace(self.settings, verbose=False))
         blocks = [(R[c] if R.ndim == 3 else R, problems[c]) for c in cluster.shards(len(problems))]
         return Solution.join(
-            list(cluster.map_shards(partial(quiet._solve_here, kind), blocks))
+            list(cluster.map_shards(partial(quiet._solve_here, kind, costs[kind]), blocks))
         ), kind
 
     def score_without(self, fold: np.ndarray, R: np.ndarray, problems: Problems) -> np.ndarray:
@@ -150,7 +194,11 @@ class Trainer:
             return self.through_phi().train(R, problems)
 
         error = np.inf
-        if not diverged:
+        model: Model
+        if mapped and solution.weights is not None:  # it is the solver's own
+            weights = solution.weights.T.copy().reshape(self.x.shape[1], -1, len(problems))
+            model, error = PrimalModel(mapped.u, weights, solution.bias), 0.0
+        elif not diverged:
             coefficients = coefficients_of(solution.alpha, self.mean_weights)
             model = kernel.model(run, self.x, R, coefficients, solution.bias)
             scores = model.scores(run, self.x[self.probes]).T

@@ -23,6 +23,9 @@ from hsm_rs.io import datasets
 from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.model_file import load
 
+#: The arguments that name a file to write.
+_OUTPUTS = ["output", "report", "explain", "map", "sheet"]
+
 
 def refuse(args: Namespace, names: Iterable[str], reason: str) -> None:
     """Raise if the user set any of the flags `names`, which contradict the rest."""
@@ -38,7 +41,7 @@ def ignore(args: Namespace, names: Iterable[str], reason: str) -> None:
 
 def check_outputs(args: Namespace, inputs: Iterable[str | Path | None] = ()) -> None:
     """Fail before the work, not after it, and never write over a file that the command reads."""
-    outputs = [str(name) for name in given(args, ["output", "report", "explain", "map"]).values()]
+    outputs = [str(name) for name in given(args, _OUTPUTS).values()]
     targets = {writable_path(name): name for name in outputs}
     if len(targets) < len(outputs):
         raise ValueError(f"{outputs[0]} is given for two outputs. Choose another name for one.")

@@ -100,11 +100,21 @@ CLASSIFIER: Flags = _KERNEL | {
         "--solver", "how the kernel is approximated; default: auto, which is sl", SOLVERS
     ),
     "degree": Flag("--degree", "of the polynomial of the solver ga; default: 2", "D", int),
-    "store": Flag("--store", "one n x n matrix, or memory linear in n; default: auto", STORES),
+    "store": Flag(
+        "--store",
+        "dual descent on a matrix or a stream, or the primal solver; default: auto",
+        STORES,
+    ),
     "class_weight": Flag("--class-weight", "weigh all classes alike", ["balanced"]),
     "cv": Flag("--cv", "choose gamma and C by cross-validation", "FOLDS", count),
 }
+#: The length of a code in the command line's indexes.
+COMPONENTS = 128
 INDEX: Flags = _KERNEL | {
+    "n_components": Flag(
+        "--components", f"of each image's code, two bytes each; default: {COMPONENTS}", "N", count
+    ),
+    "exact": Flag("--exact", "keep the features themselves: hundreds of times larger and slower"),
     "relationship": Flag("--relationship", "default: auto, from any labels", INDEX_RELATIONSHIPS),
 }
 QUERIES: Flags = {
@@ -163,7 +173,10 @@ WINDOWS: Flags = {
     "label": Flag("--label", "only this class or tag; default: the likeliest", "NAME"),
     "min_confidence": Flag("--min-confidence", "drop less sure windows", "P", share),
 }
-_ALL = ENCODER | CLASSIFIER | DATA | PROTOCOL | OTHERS | ANSWERS | WINDOWS
+COPIES: Flags = {
+    "threshold": Flag("--threshold", "the least likeness of copies; default: 0.8", "T", share),
+}
+_ALL = ENCODER | INDEX | CLASSIFIER | DATA | PROTOCOL | OTHERS | ANSWERS | WINDOWS | COPIES
 
 
 def add_flags(parser: ArgumentParser, title: str, flags: Flags, only: Iterable[str] = ()) -> None:

@@ -10,7 +10,8 @@ from hsm_rs._recipes.names import RECIPES
 from hsm_rs.cli import flags
 from hsm_rs.cli.flags import add_flags, count
 
-_DATA = "a folder per class, train and test folders, a label file, or features (npy, npz, LIBSVM)"
+_DATA = "a folder per class, train and test folders, a label file, or features"
+_INPUTS = "images, folders, lists or features"
 
 
 def seed(text: str) -> int:
@@ -24,6 +25,14 @@ def _add_training(parser: ArgumentParser, encoder: flags.Flags) -> None:
     add_flags(parser, "data", flags.DATA)
     add_flags(parser, "encoder", encoder)
     add_flags(parser, "classifier", flags.CLASSIFIER)
+
+
+def _add_collection(parser: ArgumentParser) -> None:
+    parser.add_argument("collection", help="images, a label file, features, or a saved index")
+    parser.add_argument("--sheet", metavar="HTML", help="also write a page of the pictures")
+    add_flags(parser, "data", flags.DATA)
+    add_flags(parser, "encoder", flags.ENCODER)
+    add_flags(parser, "index", flags.INDEX)
 
 
 def build_parser() -> ArgumentParser:
@@ -56,7 +65,7 @@ def build_parser() -> ArgumentParser:
 
     predict = command("predict", "label images or features, as CSV on stdout", random=False)
     predict.add_argument("model", help="a file from hsm train")
-    predict.add_argument("inputs", nargs="+", help="images, folders, lists or a feature file")
+    predict.add_argument("inputs", nargs="+", help=_INPUTS)
     predict.add_argument("--scores", action="store_true", help="add each class's score")
     add_flags(predict, "answers", flags.ANSWERS)
     add_flags(predict, "data", flags.QUERIES)
@@ -95,21 +104,37 @@ def build_parser() -> ArgumentParser:
 
     encode = command("encode", "write region features; an interrupted run resumes", results=False)
     encode.add_argument("data", help="images, with or without labels")
-    encode.add_argument("-o", "--output", required=True, metavar="NPZ", help="the file to write")
+    encode.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="FOLDER",
+        help="a new folder, one to add to, or a file that ends in .npz",
+    )
     encode.add_argument("--model", help="use this model's encoder instead of learning one")
     of_images = [name for name in flags.DATA if name not in ("n_regions", "width", "zero_based")]
     add_flags(encode, "data", flags.DATA | flags.OTHERS, [*of_images, "unseen"])
     add_flags(encode, "encoder", flags.ENCODER)
 
     search = command("search", "find the most similar images, as CSV on stdout")
-    search.add_argument("collection", help="images, a label file, features, or a saved index")
-    search.add_argument("queries", nargs="*", help="images, folders, lists or a feature file")
+    _add_collection(search)
+    search.add_argument("queries", nargs="*", help=_INPUTS)
     search.add_argument("-k", type=count, default=5, help="matches for each query; default: 5")
-    search.add_argument("-o", "--output", metavar="INDEX", help="save the index")
+    search.add_argument("-o", "--output", metavar="INDEX", help="save the collection's index")
     search.add_argument("--explain", metavar="PNG", help="draw the first query's best match")
-    add_flags(search, "data", flags.DATA)
-    add_flags(search, "encoder", flags.ENCODER)
-    add_flags(search, "index", flags.INDEX)
+
+    add = command("add", "add images to a saved index", results=False, random=False)
+    add.add_argument("index", help="a file from hsm search -o; it is rewritten")
+    add.add_argument("inputs", nargs="+", help=_INPUTS)
+    add_flags(add, "data", flags.QUERIES)
+
+    remove = command("remove", "drop images from a saved index", results=False, random=False)
+    remove.add_argument("index", help="a file from hsm search -o; it is rewritten")
+    remove.add_argument("names", nargs="+", help="indexed files, their folders, or ids")
+
+    duplicates = command("duplicates", "group copies of the same picture, as CSV on stdout")
+    _add_collection(duplicates)
+    add_flags(duplicates, "copies", flags.COPIES)
 
     reproduce = command("reproduce", "run a published protocol, beside the published figures")
     reproduce.add_argument("dataset", metavar="NAME", choices=BENCHMARKS, help="%(choices)s")

@@ -1,7 +1,9 @@
-"""Region features on disk: npy, npz and LIBSVM text."""
+"""Region features on disk: a feature folder, npy, npz and LIBSVM text."""
 
 import os
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -14,7 +16,11 @@ from hsm_rs._datasets.libsvm import read_libsvm
 from hsm_rs._errors import InputError, Option
 from hsm_rs._features import Features
 from hsm_rs._files import archives, locations
-from hsm_rs._region_features import RegionArray, RegionFeatures, check_region_count
+from hsm_rs._files.feature_folder import FeatureFolder
+from hsm_rs._region_features import RegionFeatures, check_region_count
+from hsm_rs._runtime import batches, require_memory
+from hsm_rs._stored.features import AnyFeatures, StoredFeatures, as_features
+from hsm_rs._stored.rows import rows_at_a_time
 from hsm_rs.io import model_file
 
 _KIND = "a feature file"
@@ -41,8 +47,8 @@ def read_features(
     Parameters
     ----------
     path : path
-        An npy file (memory-mapped); an npz file (ours, SciPy's, or one with X and y); or LIBSVM
-        text, perhaps compressed by gzip or bzip2. The content decides.
+        A feature folder or an npy file, which are memory-mapped; an npz file (ours, SciPy's, or one
+        with X and y); or LIBSVM text, perhaps compressed by gzip or bzip2. The content decides.
     n_regions : int, optional
         N. Required where the file holds flat rows.
     width : int, optional
@@ -71,6 +77,8 @@ def read_features(
     if kind is Kind.NPY:
         with archives.reading(path, _KIND):
             features = Dataset(np.load(path, mmap_mode="r"))
+    elif kind is Kind.FEATURE_FOLDER:
+        features = _read_folder(FeatureFolder(path))
     elif kind is Kind.NPZ:
         features = _read_npz(path)
     elif kind is not Kind.LIBSVM:
@@ -92,7 +100,7 @@ def read_features(
     if not with_labels:
         features.labels = features.label_names = None
     features.origin = str(path)
-    features.sources = [path]
+    features.sources = list(path.iterdir()) if path.is_dir() else [path]
     try:
         features.X = _as_regions(features.X, n_regions)
         _check_rows(features)
@@ -119,34 +127,34 @@ def write_features(path: str | os.PathLike[str], features: Dataset) -> None:
     """
     X = _as_regions(features.X, None)
     _check_rows(features)
-    if isinstance(X, RegionFeatures):
+    if isinstance(X, StoredFeatures):
+        arrays = _streamed(X)
+    elif isinstance(X, RegionFeatures):
         arrays = _sparse_arrays(X.matrix.data, X.matrix.indices, X.matrix.indptr, X.shape)
     else:
         arrays = {"X": X}
     _write(Path(path), arrays, features)
 
 
-def read_member(path: Path, name: str) -> np.ndarray:
-    """Return one array of a feature file."""
-    with archives.open_archive(path, _KIND) as archive:
-        return archive[name]
+def write_folder_record(folder: FeatureFolder, rows: np.ndarray, data: Dataset) -> None:
+    """Say that the stored `rows` of a feature folder are the images of `data`."""
+    _write(folder.dataset_file, {"rows": rows}, replace(data, pipeline=None))
 
 
-def join_shards(path: str | os.PathLike[str], shards: list[Path], features: Dataset) -> None:
-    """Write `features` with the rows of `shards` as its X, holding one shard at a time."""
+def _streamed(X: StoredFeatures) -> dict[str, _Array]:
+    """Return arrays that load a few rows at a time as they are written."""
+    runs = batches(len(X), 1, rows_at_a_time(X.width))
+    if X.pattern is None:
+        return {"X": archives.Stacked(X.dtype, X.shape, (X[rows].toarray() for rows in runs))}
+    starts = np.r_[0, X.row_lengths().cumsum()]
+    shape = (int(starts[-1]),)
 
-    def stacked(name: str, dtype: type, shape: tuple[int, ...]) -> archives.Stacked:
-        return archives.Stacked(np.dtype(dtype), shape, (read_member(s, name) for s in shards))
+    def stacked(name: str, dtype: np.dtype) -> archives.Stacked:
+        return archives.Stacked(dtype, shape, (getattr(X[rows].matrix(), name) for rows in runs))
 
-    first = _as_regions(_read_npz(shards[0]).X, None)
-    shape = (len(features), *first.shape[1:])
-    if not isinstance(first, RegionFeatures):
-        return _write(Path(path), {"X": stacked("X", np.float32, shape)}, features)
-    starts = np.cumsum(np.concatenate([[0], *(np.diff(read_member(s, "indptr")) for s in shards)]))
-    count = int(starts[-1])
-    values, columns = stacked("data", np.float32, (count,)), stacked("indices", np.int32, (count,))
-    starts = starts.astype(np.int32 if count < 2**31 else np.int64)
-    _write(Path(path), _sparse_arrays(values, columns, starts, shape), features)
+    values, columns = stacked("data", X.dtype), stacked("indices", np.dtype(np.int32))
+    starts = starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
+    return _sparse_arrays(values, columns, starts, X.shape)
 
 
 def _sparse_arrays(
@@ -162,7 +170,7 @@ def _sparse_arrays(
 def _write(path: Path, arrays: dict[str, _Array], features: Dataset) -> None:
     paths = features.paths and [Path(image) for image in features.paths]
     facts = {
-        "version": model_file.FORMAT_VERSION,
+        "version": archives.FORMAT_VERSION,
         "y": features.labels,
         "label_names": features.label_names,
         "paths": None if paths is None else [str(image) for image in paths],
@@ -184,16 +192,62 @@ def _plain(values: object) -> np.ndarray:
     return np.array(array.tolist()) if array.dtype.hasobject else array  # strings from pandas
 
 
+def _with_record(X: AnyFeatures, archive: Mapping[str, np.ndarray], path: Path) -> Dataset:
+    """Return the features X with what `archive` says of their images."""
+    features = Dataset(X, archive.get("y"), is_train=archive.get("is_train"))
+    if features.labels is not None and features.labels.shape[1:] == (1,):
+        features.labels = features.labels[:, 0]  # a column vector, as from MATLAB
+    if features.is_train is not None:
+        features.is_train = features.is_train.astype(bool)
+    if "label_names" in archive:
+        features.label_names = archive["label_names"].astype(str).tolist()
+    if "paths" in archive:
+        paths = [Path(name) for name in archive["paths"].astype(str)]
+        root, from_file = map(str, archive.get("anchor", (".", ".")))
+        features.paths = locations.relocated(paths, (root, from_file), path)
+    if "metadata" in archive:
+        features.metadata = dict(
+            cast(Mapping[str, object], archives.unpack_json(archive["metadata"]))
+        )
+    if "seen" in archive:
+        features.seen = archive["seen"].astype(bool)
+    return features
+
+
+def _read_folder(folder: FeatureFolder) -> Dataset:
+    if not folder.dataset_file.exists():
+        raise InputError(f"{folder.path} is unfinished. Repeat the command that began it.")
+    with archives.open_archive(folder.dataset_file, _KIND) as archive:
+        features = _with_record(folder.features(archive["rows"]), archive, folder.dataset_file)
+        return replace(
+            features, marks=archive["marks"], pipeline=model_file.load(folder.encoder_file)
+        )
+
+
+def _sparse_of(archive: Mapping[str, np.ndarray], path: Path) -> sparse.sparray | StoredFeatures:
+    is_mapped = isinstance(archive, ChainMap) and "data" in archive.maps[0]
+    if is_mapped and "n_regions" in archive and archive["format"] == b"csr":
+        values, columns = archive["data"], archive["indices"]
+        if (values.dtype, columns.dtype) == (np.float32, np.int32):
+            (n, width), regions = archive["shape"].tolist(), int(archive["n_regions"])
+            pattern = (archive["indptr"].astype(np.int64), columns)
+            return StoredFeatures.over(Features(values, pattern, (n, regions, width // regions)))
+    require_memory(
+        path.stat().st_size, f"Reading {path}", "Free some memory, or use a smaller file."
+    )
+    X = sparse.load_npz(path)
+    return archives.checked_sparse(X) if hasattr(X, "indptr") else X
+
+
 def _read_npz(path: Path) -> Dataset:
-    with archives.open_archive(path, _KIND) as archive:
+    with archives.open_archive(path, _KIND, mappable=("X", "data", "indices")) as archive:
         version = int(archive.get("version", 1)) if "metadata" in archive else 1
-        model_file.check_version(version, path)
-        X: RegionArray | sparse.sparray
+        archives.check_version(version, path)
+        X: AnyFeatures | sparse.sparray
         if "X" in archive:
             X = archive["X"]
         elif "format" in archive:
-            X = sparse.load_npz(path)
-            X = archives.checked_sparse(X) if hasattr(X, "indptr") else X
+            X = _sparse_of(archive, path)
         elif len(archive) == 1:
             (X,) = archive.values()
         else:
@@ -202,23 +256,7 @@ def _read_npz(path: Path) -> Dataset:
             )
         if "n_regions" in archive:
             X = _as_regions(X, int(archive["n_regions"]))
-        features = Dataset(X, archive.get("y"), is_train=archive.get("is_train"))
-        if features.labels is not None and features.labels.shape[1:] == (1,):
-            features.labels = features.labels[:, 0]  # a column vector, as from MATLAB
-        if features.is_train is not None:
-            features.is_train = features.is_train.astype(bool)
-        if "label_names" in archive:
-            features.label_names = archive["label_names"].astype(str).tolist()
-        if "paths" in archive:
-            paths = [Path(name) for name in archive["paths"].astype(str)]
-            root, from_file = map(str, archive.get("anchor", (".", ".")))
-            features.paths = locations.relocated(paths, (root, from_file), path)
-        if "metadata" in archive:
-            features.metadata = dict(
-                cast(Mapping[str, object], archives.unpack_json(archive["metadata"]))
-            )
-        if "seen" in archive:
-            features.seen = archive["seen"].astype(bool)
+        features = _with_record(X, archive, path)
         features.marks = archive.get("marks") if version > 1 else None
         if "pipeline" in archive:
             manifest = archives.unpack_json(archive["pipeline"])
@@ -232,13 +270,13 @@ def _read_npz(path: Path) -> Dataset:
         return features
 
 
-def marks_of_rows(X: RegionArray) -> np.ndarray:
+def marks_of_rows(X: AnyFeatures) -> np.ndarray:
     """Return marks for features whose pictures have none: equal pictures have equal features."""
-    return Features.trusted(X).marks()[:, None].repeat(2, axis=1)
+    return as_features(X).marks()[:, None].repeat(2, axis=1)
 
 
-def _as_regions(X: RegionArray | sparse.sparray, n_regions: int | None) -> RegionArray:
-    if isinstance(X, RegionFeatures):
+def _as_regions(X: AnyFeatures | sparse.sparray, n_regions: int | None) -> AnyFeatures:
+    if isinstance(X, RegionFeatures | StoredFeatures):
         return X
     if X.dtype.kind not in "buif" or X.ndim not in (2, 3) or 0 in X.shape:
         raise ValueError(

@@ -13,8 +13,10 @@ from sklearn.base import BaseEstimator
 
 import hsm_rs
 from hsm_rs._files.archives import (
+    FORMAT_VERSION,
     FormatError,
     Json,
+    check_version,
     open_archive,
     pack_json,
     plain_metadata,
@@ -25,7 +27,6 @@ from hsm_rs._files.migrations import MODEL_MIGRATIONS, OBJECT_MIGRATIONS
 from hsm_rs._files.notation import Reader, Writer
 
 FORMAT_NAME = "hsm_rs model"
-FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 32 << 30
 _MAX_HEADER_BYTES = 1024  # of an array in the archive
 #: The attribute in which a loaded model carries its file's metadata on to the next `save`.
@@ -77,14 +78,6 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
         return os.fspath(path).endswith(".hsm")
     with zipfile.ZipFile(path) as archive:
         return "manifest.npy" in archive.namelist()
-
-
-def check_version(version: int, file: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise FormatError(
-            f"{file} is in the newer format {version}; this version of hsm_rs reads up to "
-            f"{FORMAT_VERSION}. Upgrade hsm-rs."
-        )
 
 
 def unpack(manifest: Manifest, arrays: Mapping[str, np.ndarray], file: Path) -> BaseEstimator:

@@ -1,0 +1,1 @@
+"""Indexes of image files: searching by image, adding and removing, and near-duplicates."""
