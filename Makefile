@@ -1,11 +1,11 @@
-# Every target creates .venv and builds the extension in release mode. Needs Python 3.11+ and Rust.
+# Every target creates .venv and builds the extension in release mode. Needs Python 3.14+ and Rust.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 export PATH := $(BIN):$(PATH)
 
-.PHONY: build demo test test-oldest lint wheel check-wheel compare lock
+.PHONY: build demo test lint wheel check-wheel compare lock
 
 .venv/.locked: requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -26,9 +26,6 @@ demo: build
 test: build .venv/.deep
 	cargo test --locked --quiet
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
-
-test-oldest:
-	PYTHON=$(PYTHON) bash .ci/oldest
 
 lint: .venv/.locked
 	$(BIN)/ruff check .
@@ -51,7 +48,7 @@ compare: build
 	$(BIN)/python -m pip install --quiet -r benches/peers/requirements.txt
 	$(BIN)/python benches/peers/compare.py "$(DATA)" --write docs/performance.md
 
-COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+COMPILE := uv pip compile --quiet --universal --python-version 3.14 --upgrade --no-header --no-annotate
 lock:
 	$(COMPILE) --extra dask --group dev pyproject.toml -o requirements.lock
 	$(COMPILE) --extra deep --constraint requirements.lock pyproject.toml -o requirements-deep.lock

@@ -1,5 +1,6 @@
 """Worker processes on loopback give what one machine gives."""
 
+import itertools
 import os
 import threading
 
@@ -14,6 +15,8 @@ import hsm_rs
 from hsm_rs import HSMClassifier, RegionFeatures
 from hsm_rs._runtime import available_memory
 from hsm_rs._runtime import cluster as sharing
+from hsm_rs._runtime.residents import Residents
+from hsm_rs._stored.rows import spill
 from reference import histograms
 
 X, y = histograms(120, classes=5)
@@ -48,6 +51,7 @@ def tasks_of(cluster, work):
 
 WORK = {
     "stream": lambda: HSMClassifier(store="stream").fit(X, y).decision_function(SPARSE),
+    "primal": lambda: HSMClassifier(store="primal", tol=1e-9).fit(SPARSE, y).decision_function(X),
     "a matrix each": lambda: HSMClassifier(relationship="per_class").fit(X, y).decision_function(X),
     "per class": lambda: (
         HSMClassifier(relationship="per_class", store="stream").fit(SPARSE, y).decision_function(X)
@@ -63,7 +67,8 @@ def test_results_equal_one_machines(name, cluster, eager):
     with Client(cluster) as client:
         client.wait_for_workers(2)
         before = cluster.scheduler.transition_counter
-        assert_allclose(WORK[name](), expected, atol=1e-5)  # float32 sums, cut differently
+        # Float32 sums are cut differently, and the primal solver's steps follow from them.
+        assert_allclose(WORK[name](), expected, atol=2e-3 if name == "primal" else 1e-5)
         assert cluster.scheduler.transition_counter > before
 
 
@@ -143,3 +148,29 @@ def test_memory_is_judged_where_the_work_runs(cluster, eager, monkeypatch):
         assert 10**8 < sharing.worker_memory() < 9 * 10**8
     monkeypatch.setattr(sharing, "worker_memory", lambda: X.nbytes)
     assert tasks_of(cluster, WORK["stream"]) == 0
+
+
+def test_workers_train_on_more_than_each_holds_and_survive_a_loss(monkeypatch):
+    """Each of the workers may take 450 MB, Python included, and the features are 524 MB."""
+    random = np.random.default_rng(0)
+    labels = np.arange(1024) % 4
+    centres = 0.1 * random.standard_normal((4, 1, 512), np.float32)
+    parts = (random.standard_normal((1024, 1, 512), np.float32) for _ in range(250))
+    features = spill((part + centres[labels] for part in parts), np.float32)
+    model = HSMClassifier("linear", store="primal", tol=1e-5)
+    expected = model.fit(features, np.tile(labels, 250)).decision_function(features[:500])
+    held, rounds, share = [], itertools.count(), Residents.map
+
+    def killing(self, *arguments):
+        if next(rounds) == 4:
+            held.extend(map(len, self.client.has_what().values()))
+            psutil.Process(local.workers[0].pid).kill()
+        return share(self, *arguments)
+
+    monkeypatch.setattr(Residents, "map", killing)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 450 * 10**6}
+    with LocalCluster(n_workers=5, threads_per_worker=1, **options) as local, Client(local):
+        model.fit(features, np.tile(labels, 250))
+    assert len(held) == 5
+    assert min(held) > 0
+    assert_allclose(model.decision_function(features[:500]), expected, atol=5e-3)

@@ -1,5 +1,6 @@
 """How much room there is, and staying within it. A process's own limit sees Rust's memory too."""
 
+import numpy as np
 import pytest
 
 from hsm_rs._runtime import available_memory, memory
@@ -67,6 +68,35 @@ def test_large_input_is_neither_copied_nor_made_dense(form, tmp_path):
 
 
 @posix
+def test_commands_on_features_larger_than_their_memory(tmp_path):
+    X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", np.float32, (25_000, 2, 2000))
+    y = np.arange(len(X)) % 3
+    for rows in np.split(np.arange(len(X)), 25):
+        X[rows] = np.random.default_rng(rows[0]).random((1000, 2, 2000), np.float32)
+        X[rows, 0, y[rows]] += 9
+    np.save(tmp_path / "y.npy", y)
+    for name, rows in {"few": slice(300), "query": [7]}.items():
+        np.save(tmp_path / f"{name}.npy", X[rows])
+    np.save(tmp_path / "few-y.npy", y[:300])
+    setup = f"""
+        from hsm_rs.cli import main
+        import contextlib, io
+        os.chdir("{tmp_path}")
+        def run(X, y):
+            learn = [X, "--labels", y, "--kernel", "linear"]
+            commands = [
+                ["train", *learn, "-o", "m.hsm"],
+                ["evaluate", *learn, "--rounds", "1"],
+                ["predict", "m.hsm", X],
+                ["search", X, "query.npy", "--kernel", "linear", "--components", "8"],
+            ]
+            with contextlib.redirect_stdout(io.StringIO()):
+                return [main(command) for command in commands]
+        run("few.npy", "few-y.npy")"""
+    assert capped(setup, 130, 'print(*run("X.npy", "y.npy"))') == ["0"] * 4  # X is 400 MB
+
+
+@posix
 def test_encoding_does_not_hold_more_for_more_images():
     setup = """
         images = [random((300, 300), np.float32)] * 400  # 12 MB of descriptors each
@@ -112,4 +142,4 @@ def test_limits_under_a_memory_cap(tmp_path):
             except (MemoryError, ValueError) as error:
                 print(type(error).__name__)
         print(hsm_rs.HSMClassifier(tol=0.1).fit(X, y).store_, *hsm_rs.read_image(photo).shape)
-    """) == ["MemoryError"] * 3 + ["ValueError", "stream", "427", "640"]
+    """) == ["MemoryError"] * 3 + ["ValueError", "primal", "427", "640"]

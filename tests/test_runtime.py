@@ -23,6 +23,10 @@ WORK = {
     "gram": lambda n_jobs: (
         HSMClassifier(store="gram", n_jobs=n_jobs).fit(X, y).decision_function(X)
     ),
+    "primal": lambda n_jobs: (
+        HSMClassifier(store="primal", n_jobs=n_jobs).fit(X, y).decision_function(X)
+    ),
+    "compact": lambda n_jobs: hsm_rs.HSMIndex(n_components=16, n_jobs=n_jobs).fit(X).search(X),
     "stream": lambda n_jobs: (
         HSMClassifier(store="stream", n_jobs=n_jobs).fit(X, y).decision_function(X)
     ),

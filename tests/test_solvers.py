@@ -48,7 +48,7 @@ def test_eq_10_against_cvxpy(kernel, solver, store, loss):
     assert 0 <= 1 - objective.value / best <= loose.dual_gap_ <= 0.05
 
 
-@pytest.mark.parametrize("store", ["gram", "stream"])
+@pytest.mark.parametrize("store", ["gram", "stream", "primal"])
 def test_the_intercept_and_automatic_C_against_liblinear(store):
     X, y = histograms(90)
     weights = np.random.default_rng(0).uniform(0.5, 2, 90)
@@ -79,14 +79,12 @@ def test_the_intercept_and_automatic_C_against_liblinear(store):
 )
 def test_the_stores_agree(relationship, options):
     X, y = histograms(150, N=9)
-    gram, stream = (
-        HSMClassifier(relationship=relationship, store=store, tol=1e-8, **options).fit(
-            X[:100], y[:100]
-        )
-        for store in ("gram", "stream")
-    )
-    assert (gram.store_, stream.store_) == ("gram", "stream")
-    assert_allclose(stream.decision_function(X), gram.decision_function(X), atol=1e-3)
+    scores = []
+    for store in ["gram", "stream"] + ["primal"] * ("solver" not in options):
+        model = HSMClassifier(relationship=relationship, store=store, tol=1e-8, **options)
+        scores.append(model.fit(X[:100], y[:100]).decision_function(X))
+        assert model.store_ == store
+        assert_allclose(scores[-1], scores[0], atol=2e-3 if store == "primal" else 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -122,14 +120,15 @@ def test_scores_of_many_classes_are_the_kernel_expansion(classes):
     assert_allclose(model.decision_function(X), K @ model.alpha_.T, atol=1e-4)
 
 
-@pytest.mark.parametrize("store", ["gram", "stream"])
+@pytest.mark.parametrize("store", ["gram", "stream", "primal"])
 def test_a_warm_start_resumes(store):
     X, y = histograms(200)
     model = HSMClassifier(store=store, warm_start=True, tol=1e-6).fit(X, y)
     cold, scores = model.n_iter_, model.decision_function(X)
     assert model.fit(X, y).n_iter_ <= 1 < cold
     assert_allclose(model.decision_function(X), scores, atol=1e-3)
-    assert model.set_params(loss="hinge", C=0.01, tol=1e-3).fit(X, y).alpha_.max() <= 0.01
+    model.set_params(loss="hinge", C=0.01, tol=1e-3, store=store.replace("primal", "auto"))
+    assert model.fit(X, y).alpha_.max() <= 0.01
 
 
 @pytest.mark.parametrize("store", ["gram", "stream"])

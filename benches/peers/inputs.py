@@ -80,3 +80,19 @@ def synthetic(n, regions, words, density, classes, separation, seed):
         part.data = np.sqrt(part.data / np.float32(tokens))
         parts.append(part)
     return hsm_rs.RegionFeatures(sparse.vstack(parts, format="csr"), regions), y
+
+
+def clouds(n, d, classes, kind, seed=0):
+    """Return dense rows around their classes' centres, and labels. Every seed has the same centres.
+
+    In the kind "like a network's", the variance falls as 1 / k along the axes of some rotation.
+    """
+    world, random = np.random.default_rng(1), np.random.default_rng([2, seed])
+    separation = {"like a network's": 0.16, "overlapping": 0.13, "far apart": 0.6}[kind]
+    y = random.permutation(n) % classes
+    X = random.standard_normal((n, d), np.float32)
+    X += (separation * world.standard_normal((classes, d), np.float32))[y]
+    if kind == "like a network's":
+        axes = np.linalg.qr(world.standard_normal((d, d), np.float32))[0]
+        X = X @ (axes * 5 / np.sqrt(np.arange(1, d + 1, dtype=np.float32))[:, None])
+    return X, y

@@ -2,7 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,7 +15,7 @@ from hsm_rs._errors import InputError, Option
 from hsm_rs._region_features import RegionArray, RegionFeatures, check_region_count
 from hsm_rs._runtime import batches, job, require_memory
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
+type Matrix = np.ndarray | sparse.csr_array
 #: The largest value must lie in this range where products of values are summed in float32.
 FLOAT32_RANGE = (1e-15, 1e15)
 
@@ -35,7 +35,7 @@ class Features:
     selection: np.ndarray | None = None
 
     @classmethod
-    def trusted(cls, X: Matrix | RegionFeatures, n_regions: int | None = None) -> "Features":
+    def trusted(cls, X: Matrix | RegionFeatures, n_regions: int | None = None) -> Features:
         """Wrap an array, CSR matrix or RegionFeatures that is known to be valid."""
         if isinstance(X, RegionFeatures):
             X, n_regions = X.matrix, X.n_regions
@@ -61,7 +61,7 @@ class Features:
     def dtype(self) -> np.dtype:
         return self.values.dtype
 
-    def loaded(self) -> "Features":
+    def loaded(self) -> Features:
         """Return features whose `values` and `pattern` are those of their own rows, in full."""
         return self
 
@@ -95,7 +95,7 @@ class Features:
         starts, columns = self.pattern
         marks = [
             xxh3_64_intdigest(self.values[span].data, xxh3_64_intdigest(columns[span].data))
-            for span in map(slice, starts, starts[1:])
+            for span in starmap(slice, pairwise(starts))
         ]
         return np.array(marks, np.uint64)
 
@@ -107,7 +107,7 @@ class Features:
             return RegionFeatures(matrix, n_regions)
         return matrix.reshape(len(matrix), n_regions, matrix.shape[1] // n_regions)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Features":
+    def __getitem__(self, rows: slice | np.ndarray) -> Features:
         """Select images; a slice shares memory."""
         if self.pattern is None:
             part = Features.trusted(self.values[rows])
@@ -121,7 +121,7 @@ class Features:
             part = Features.trusted(self.matrix()[rows], self.shape[1])
         return replace(part, flat=self.flat, largest=self.largest, density=self.density)
 
-    def words(self, span: slice) -> "Features":
+    def words(self, span: slice) -> Features:
         """Return a copy of some words of every region."""
         if self.pattern is None:
             return Features.trusted(self.values[:, :, span])
@@ -140,7 +140,7 @@ class Features:
 
 
 #: Region features as users give them, and flat rows of either kind.
-FeatureInput: TypeAlias = ArrayLike | RegionFeatures | Features | sparse.sparray | sparse.spmatrix
+type FeatureInput = ArrayLike | RegionFeatures | Features | sparse.sparray | sparse.spmatrix
 
 
 def _compressed(rows: np.ndarray) -> sparse.csr_array:

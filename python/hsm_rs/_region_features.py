@@ -52,7 +52,7 @@ class RegionFeatures(Saved):
     def __len__(self) -> int:
         return self.matrix.shape[0]
 
-    def __getitem__(self, rows: Rows | tuple[Rows, EllipsisType]) -> "RegionFeatures":
+    def __getitem__(self, rows: Rows | tuple[Rows, EllipsisType]) -> RegionFeatures:
         if isinstance(rows, tuple):  # scikit-learn writes X[rows, ...]
             if len(rows) != 2 or rows[1] is not Ellipsis:
                 raise IndexError("RegionFeatures is indexed by rows only; use .matrix for columns.")

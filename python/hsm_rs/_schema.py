@@ -8,7 +8,7 @@ import numpy as np
 from hsm_rs._core import __version__
 
 #: The classes that a model file may name. Those of other packages never enter.
-SAVED_CLASSES: dict[str, type["Saved"]] = {}
+SAVED_CLASSES: dict[str, type[Saved]] = {}
 
 
 class Saved:

@@ -25,7 +25,7 @@ class Targets:
     names: list[str] | None = None
 
     @classmethod
-    def unlabelled(cls, n: int) -> "Targets":
+    def unlabelled(cls, n: int) -> Targets:
         return cls(np.zeros(1), np.zeros(n, np.uint32), None, np.ones(n))
 
     @property
@@ -36,7 +36,7 @@ class Targets:
     def n_groups(self) -> int:
         return len(self.classes if self.label_sets is None else self.label_sets)
 
-    def __getitem__(self, rows: np.ndarray) -> "Targets":
+    def __getitem__(self, rows: np.ndarray) -> Targets:
         """Select images. Label sets that none of them has are dropped."""
         part = replace(self, groups=self.groups[rows], weights=self.weights[rows])
         if self.label_sets is None:

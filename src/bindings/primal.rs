@@ -50,16 +50,17 @@ pub struct Chosen<'py> {
 #[pyfunction]
 pub fn choose_pairs<'py>(
     py: Python<'py>,
+    job: &Job,
     scores: Input<f32>,
     positive: Input<bool>,
     costs: Input<f64>,
-    limits: Vec<f32>,
+    limits: Vec<[f32; 2]>,
     thinning: Vec<u32>,
 ) -> PyResult<Chosen<'py>> {
     let (scores, positive, costs) = (read(&scores)?, read(&positive)?, read(&costs)?);
-    let choice = |(limit, thinning)| Choice { limit, thinning };
+    let choice = |(limits, thinning)| Choice { limits, thinning };
     let choices: Vec<_> = limits.into_iter().zip(thinning).map(choice).collect();
-    let chosen = py.detach(|| svm::choose_pairs(scores, positive, costs, &choices))?;
+    let chosen = job.run(py, |ctx| svm::choose_pairs(ctx, scores, positive, costs, &choices))?;
     Ok(Chosen {
         counts: chosen.counts.into_pyarray(py),
         problems: chosen.problems.into_pyarray(py),

@@ -168,8 +168,12 @@ impl Lasso {
         let stride = self.atoms.stride();
         let mut largest = f32x16::splat(simd, 0.0);
         let mut panels = f32x16::splat(simd, 0.0);
-        for (panel, (c, out)) in
-            correlations.chunks_exact(64).zip(gradient.chunks_exact_mut(64)).enumerate()
+        for (panel, (c, out)) in correlations
+            .as_chunks::<64>()
+            .0
+            .iter()
+            .zip(gradient.as_chunks_mut::<64>().0)
+            .enumerate()
         {
             let mut sums =
                 [load(simd, c, 0), load(simd, c, 16), load(simd, c, 32), load(simd, c, 48)];
@@ -180,7 +184,7 @@ impl Lasso {
                     *sum = load(simd, line, 16 * i).mul_add(-value as f32, *sum);
                 }
             }
-            for (sum, out) in sums.iter().zip(out.chunks_exact_mut(16)) {
+            for (sum, out) in sums.iter().zip(out.as_chunks_mut::<16>().0) {
                 sum.store_slice(out);
             }
             let size = sums[0].abs().max(sums[1].abs()).max(sums[2].abs().max(sums[3].abs()));

@@ -144,7 +144,13 @@ impl<T: Real, K: Term> Panels<T, K> {
         let panel = &panel.lines[..panel.len];
         if cut.storage == Storage::Dense {
             let rows = (block.values(chunk, 0..block.rows), panel.len() / width);
-            panel_product::<T, Accumulate>(self.level, block.rows, rows, panel, (tile, width));
+            panel_product::<T, Accumulate>(
+                self.level,
+                block.rows,
+                rows,
+                (panel, width),
+                (tile, width),
+            );
         } else if K::BILINEAR {
             dispatch!(self.level, simd => specialise!(components in [1, 2, 3] => {
                 Self::add_products(simd, components, panel, block, chunk, tile)

@@ -76,14 +76,14 @@ impl RoundedPanel {
                 *largest = largest.max(load(simd, line, 16 * i).abs());
             }
         }
-        for (scale, steps) in scales.iter_mut().zip(self.steps.scratch(WIDTH).chunks_exact_mut(16))
-        {
-            (*scale / LEVELS).store_slice(steps);
+        for (scale, steps) in scales.iter_mut().zip(self.steps.scratch(WIDTH).as_chunks_mut().0) {
+            (*scale / LEVELS).store_array(steps);
             *scale = f32x16::splat(simd, LEVELS) / *scale;
         }
         let lines = self.lines.scratch(panel.len() / 2).as_chunks_mut::<WIDTH>().0;
         for (out, pair) in lines.iter_mut().zip(panel.as_chunks::<{ 2 * WIDTH }>().0) {
-            for (i, (out, scale)) in out.chunks_exact_mut(16).zip(scales).enumerate() {
+            for (i, (out, scale)) in out.as_chunks_mut::<16>().0.iter_mut().zip(scales).enumerate()
+            {
                 let low = load(simd, pair, 16 * i).mul_add(scale, ROUNDING_SHIFT);
                 let high = load(simd, pair, WIDTH + 16 * i).mul_add(scale, ROUNDING_SHIFT);
                 pack_pair::<i32x16<S>>(low.bitcast(), high.bitcast()).store_slice(out);

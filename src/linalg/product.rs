@@ -93,7 +93,7 @@ fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
     simd: S,
     rows: usize,
     (a, a_stride): (&[T], usize),
-    panel: &[T],
+    (panel, used): (&[T], usize),
     (out, out_stride): (&mut [T], usize),
 ) {
     let mut row = 0;
@@ -102,6 +102,7 @@ fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
         let left = rows - row;
         for column in (0..panel_width::<T>()).step_by(VECTORS * Vector::<T, S>::LEN) {
             let out = (&mut out[row * out_stride..], out_stride);
+            let panel = if column < used { panel } else { &[] };
             match left {
                 6.. => tile::<S, T, A, 6, VECTORS>(simd, a, panel, column, out),
                 2.. => tile::<S, T, A, 2, VECTORS>(simd, a, panel, column, out),
@@ -118,7 +119,7 @@ fn widest_tiles<S: Simd, T: Real, A: Arithmetic<T>>(
     simd: S,
     rows: usize,
     a: (&[T], usize),
-    panel: &[T],
+    panel: (&[T], usize),
     out: (&mut [T], usize),
 ) {
     let has_32_registers = S::f32s::LEN == 16 || cfg!(target_arch = "aarch64");
@@ -129,12 +130,13 @@ fn widest_tiles<S: Simd, T: Real, A: Arithmetic<T>>(
     }
 }
 
-/// Multiplies `rows` rows of `a` by `panel`, into `out`. Both come with their row strides.
+/// Multiplies `rows` rows of `a` by `panel`, into `out`. Both come with their row strides, and
+/// the panel with the number of its columns that are not padding.
 pub(crate) fn panel_product<T: Real, A: Arithmetic<T>>(
     level: Level,
     rows: usize,
     a: (&[T], usize),
-    panel: &[T],
+    panel: (&[T], usize),
     out: (&mut [T], usize),
 ) {
     dispatch!(level, simd => widest_tiles::<_, T, A>(simd, rows, a, panel, out))
@@ -182,6 +184,7 @@ impl Packed {
         }
         for (index, panel) in self.panels.chunks_exact(self.depth * Self::WIDTH).enumerate() {
             let out = (&mut out[index * Self::WIDTH..], self.stride());
+            let panel = (panel, self.columns - index * Self::WIDTH);
             panel_product::<_, A>(level, a.len() / self.depth, (a, self.depth), panel, out);
         }
     }

@@ -70,7 +70,7 @@ impl<'a> Scan<'a> {
                 continue;
             };
             let products = packed.linear(simd.level(), floats, products);
-            for (row, products) in rows.zip(products.chunks_exact(PANEL)) {
+            for (row, products) in rows.zip(products.as_chunks::<PANEL>().0) {
                 let mut mask = 0;
                 for lane in (0..PANEL).step_by(16) {
                     let sixteen: f32x16<S> = load(simd, products, lane);

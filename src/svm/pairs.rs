@@ -116,12 +116,11 @@ impl<'a> Margins<'a> {
             let score = along[2] + dot(along, lengths);
             let cost = f64::from(self.costs[pair]);
             let residual = 1f64.copysign(cost) - score;
-            if residual * cost <= 0.0 {
-                return;
-            }
-            totals[0] += cost.abs() * residual * residual;
+            // Which pairs are inside the margin cannot be predicted, so this is no branch.
+            let cost = cost.abs() * f64::from(residual * cost > 0.0);
+            totals[0] += cost * residual * residual;
             for i in 0..DIRECTIONS {
-                let factor = 2.0 * cost.abs() * along[i];
+                let factor = 2.0 * cost * along[i];
                 totals[1 + i] -= factor * residual;
                 for j in 0..=i {
                     totals[1 + DIRECTIONS + i * (i + 1) / 2 + j] += factor * along[j];
@@ -165,8 +164,8 @@ fn dot(a: [f64; DIRECTIONS], b: &[f64; DIRECTIONS]) -> f64 {
 /// Which pairs of one problem are held.
 #[derive(Clone, Copy, Debug)]
 pub struct Choice {
-    /// Those whose `y s` lies below this.
-    pub limit: f32,
+    /// Those whose `y s` lies below these: for negative pairs, and for positive ones.
+    pub limits: [f32; 2],
     /// Of the negative ones, about one in so many, which then costs as much as all of those.
     pub thinning: u32,
 }
@@ -181,8 +180,47 @@ pub struct Chosen {
     pub scores: Vec<f32>,
 }
 
+/// The arguments of [`choose_pairs`].
+struct Candidates<'a> {
+    positive: &'a [bool],
+    costs: &'a [f64],
+    choices: &'a [Choice],
+    images: usize,
+}
+
+impl Candidates<'_> {
+    /// Chooses among the images from `first`, which have a row of `scores` each.
+    fn choose(&self, first: usize, scores: &[f32]) -> Chosen {
+        let stride = if self.costs.len() == self.images { 0 } else { self.images };
+        let mut chosen = Chosen::default();
+        for (image, scores) in (first..).zip(scores.chunks_exact(self.choices.len())) {
+            let before = chosen.costs.len();
+            for (c, (&score, choice)) in scores.iter().zip(self.choices).enumerate() {
+                let is_positive = self.positive[c * self.images + image];
+                let margin = if is_positive { score } else { -score };
+                if margin >= choice.limits[usize::from(is_positive)] {
+                    continue;
+                }
+                let factor = if is_positive { 1 } else { choice.thinning };
+                if draw(image, c) * u64::from(factor) >= 1 << 32 {
+                    continue;
+                }
+                let cost = (self.costs[c * stride + image] * f64::from(factor)) as f32;
+                if cost > 0.0 {
+                    chosen.problems.push(c as u32);
+                    chosen.costs.push(if is_positive { cost } else { -cost });
+                    chosen.scores.push(score);
+                }
+            }
+            chosen.counts.push((chosen.costs.len() - before) as u32);
+        }
+        chosen
+    }
+}
+
 /// `scores` has a row for each image. `positive` has one for each problem, and so may `costs`.
 pub fn choose_pairs(
+    ctx: &Context,
     scores: &[f32],
     positive: &[bool],
     costs: &[f64],
@@ -190,25 +228,20 @@ pub fn choose_pairs(
 ) -> Result<Chosen> {
     let images = count_rows("the scores", scores.len(), choices.len())?;
     check_length("the labels", positive.len(), scores.len())?;
-    let stride = if costs.len() == images { 0 } else { images };
-    check_length("the costs", costs.len(), images + stride * (choices.len() - 1))?;
+    if costs.len() != images {
+        check_length("the costs", costs.len(), scores.len())?;
+    }
+    let candidates = Candidates { positive, costs, choices, images };
+    let step = (4 * TASK).div_ceil(choices.len());
+    let tasks = scores.par_chunks(step * choices.len()).enumerate();
+    let parts: Vec<_> =
+        ctx.run(0, || tasks.map(|(task, scores)| candidates.choose(task * step, scores)).collect());
     let mut chosen = Chosen::default();
-    for (image, scores) in scores.chunks_exact(choices.len()).enumerate() {
-        let before = chosen.costs.len();
-        for (c, (&score, choice)) in scores.iter().zip(choices).enumerate() {
-            let is_positive = positive[c * images + image];
-            if if is_positive { score } else { -score } >= choice.limit {
-                continue;
-            }
-            let factor = if is_positive { 1 } else { choice.thinning };
-            let cost = (costs[c * stride + image] * f64::from(factor)) as f32;
-            if cost > 0.0 && draw(image, c) * u64::from(factor) < 1 << 32 {
-                chosen.problems.push(c as u32);
-                chosen.costs.push(if is_positive { cost } else { -cost });
-                chosen.scores.push(score);
-            }
-        }
-        chosen.counts.push((chosen.costs.len() - before) as u32);
+    for part in parts {
+        chosen.counts.extend(part.counts);
+        chosen.problems.extend(part.problems);
+        chosen.costs.extend(part.costs);
+        chosen.scores.extend(part.scores);
     }
     Ok(chosen)
 }

@@ -16,8 +16,6 @@ use crate::matrix::{Features, density};
 use crate::runtime::Aligned;
 use crate::{Context, Result};
 
-/// Above this share of non-zeros, a row is spread out and met in whole vectors.
-const DENSE_FROM: f64 = 0.12;
 /// Sums are cut into about so many tasks, on any number of threads.
 const TASKS: usize = 32;
 /// All tasks finish about so many values before any goes on, so that a file is read once.
@@ -40,12 +38,7 @@ impl Row<'_> {
             Row::Dense(values) => return long_dot(simd, values, &vector[..values.len()]),
             Row::Sparse(first, columns, values) => (first, columns, values),
         };
-        let mut sum = 0.0;
-        for (&column, values) in columns.iter().zip(values.chunks_exact(components)) {
-            let vector = &vector[(column as usize - first) * components..];
-            sum += values.iter().zip(vector).map(|(a, b)| a * b).sum::<f32>();
-        }
-        sum
+        specialise!(components in [1, 2, 3] => sparse_dot((first, columns, values), components, vector))
     }
 
     #[inline(always)]
@@ -54,11 +47,49 @@ impl Row<'_> {
             Row::Dense(values) => return add_scaled(simd, vector, factor, values),
             Row::Sparse(first, columns, values) => (first, columns, values),
         };
-        for (&column, values) in columns.iter().zip(values.chunks_exact(components)) {
-            let vector = &mut vector[(column as usize - first) * components..];
-            vector.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+        specialise!(components in [1, 2, 3] => {
+            for (&column, values) in columns.iter().zip(values.chunks_exact(components)) {
+                let start = (column as usize - first) * components;
+                let sums = vector[start..start + components].iter_mut();
+                sums.zip(values).for_each(|(sum, value)| *sum += factor * value);
+            }
+        })
+    }
+}
+
+/// Four entries at a time, whose sums do not wait for each other.
+#[inline(always)]
+fn sparse_dot(
+    (first, columns, values): (usize, &[u32], &[f32]),
+    components: usize,
+    vector: &[f32],
+) -> f32 {
+    let mut sums = [[0.0; 4]; 4];
+    let add = |sums: &mut [f32; 4], column: u32, values: &[f32]| {
+        let start = (column as usize - first) * components;
+        for (s, (a, b)) in values.iter().zip(&vector[start..start + components]).enumerate() {
+            sums[s % 4] += a * b;
+        }
+    };
+    let (fours, rest) = columns.as_chunks::<4>();
+    for (columns, values) in fours.iter().zip(values.chunks_exact(4 * components)) {
+        for (way, sums) in sums.iter_mut().enumerate() {
+            add(sums, columns[way], &values[way * components..][..components]);
         }
     }
+    for (&column, values) in
+        rest.iter().zip(values.rchunks_exact(components).take(rest.len()).rev())
+    {
+        add(&mut sums[0], column, values);
+    }
+    sums.as_flattened().iter().sum()
+}
+
+/// Whether a row is better spread out and met in whole vectors, by so many `pairs`.
+fn is_worth_spreading(density: f64, components: usize, pairs: usize) -> bool {
+    // Cycles for each column: to meet it either way, and to clear it and write its non-zero.
+    let (sparse, dense) = (2.0 * density, components as f64 / 8.0);
+    density > 0.5 || pairs as f64 * (sparse - dense) > sparse + dense
 }
 
 /// Images, their map and their pairs. Vectors have a row of `N * d * components` for each problem.
@@ -102,7 +133,8 @@ impl<'a> Pass<'a> {
         image: usize,
         columns: Range<usize>,
     ) -> Row<'r> {
-        if self.density > DENSE_FROM {
+        let pairs = self.pairs.of(image..image + 1).len();
+        if is_worth_spreading(self.density, self.map.components(), pairs) {
             return Row::Dense(reader.read_dense(simd, self.x, self.map, image, columns));
         }
         let first = columns.start;

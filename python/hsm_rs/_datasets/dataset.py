@@ -75,7 +75,7 @@ class Dataset:
             return np.unique(self.y).tolist()
         return list(self.label_names or range(self.y.shape[1]))
 
-    def take(self, rows: np.ndarray | list[int] | slice) -> "Dataset":
+    def take(self, rows: np.ndarray | list[int] | slice) -> Dataset:
         """Return the images that `rows` selects: indices, a boolean mask or a slice."""
         rows = np.arange(len(self))[rows]
         arrays = {name: getattr(self, name) for name in _ROW_FIELDS}

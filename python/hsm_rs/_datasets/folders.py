@@ -114,6 +114,6 @@ def is_image(path: Path) -> bool:
         Image.open(path, formats=["JPEG", "PNG", "GIF"]).close()
     except Image.DecompressionBombError:
         return True
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return True

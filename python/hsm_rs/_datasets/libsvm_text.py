@@ -94,7 +94,7 @@ def _blocks(path: Path) -> Iterator[bytes | mmap.mmap]:
 def _mapped(file: io.BufferedReader) -> mmap.mmap | None:
     try:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except (OSError, ValueError):  # the address space is capped, or the file system cannot map
+    except OSError, ValueError:  # the address space is capped, or the file system cannot map
         return None
 
 

@@ -71,7 +71,7 @@ def _blaming(what: str) -> Iterator[None]:
     try:
         with torch.random.fork_rng(devices=[]):  # building draws weights, though none is kept
             yield
-    except (MemoryError, ValueError):
+    except MemoryError, ValueError:
         raise
     except Exception as error:
         raise ValueError(f"{what} ({type(error).__name__}: {error}).") from error

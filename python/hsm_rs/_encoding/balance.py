@@ -44,7 +44,7 @@ def enough_labels(targets: Targets | None) -> np.ndarray | None:
     if targets is None:
         return None
     labels = targets.membership().T.astype(np.float64)
-    in_a_class = labels.sum() / max(np.count_nonzero(labels.any(axis=0)), 1)
+    in_a_class = labels.sum() / max(int(labels.any(axis=0).sum()), 1)
     return labels if len(labels) >= _LEAST_IMAGES and in_a_class >= _LEAST_IN_A_CLASS else None
 
 

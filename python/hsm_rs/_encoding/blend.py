@@ -41,7 +41,7 @@ class _Match(NamedTuple):
     K: np.ndarray
 
     @classmethod
-    def of(cls, run: _core.Job, x: Features, R: np.ndarray) -> "_Match":
+    def of(cls, run: _core.Job, x: Features, R: np.ndarray) -> _Match:
         K = gram(run, None, R, x, None, np.float32).astype(np.float64)
         scale = kernel_variance(K) if has_variance(K) else K.diagonal().mean() or 1.0
         return cls(R / scale, centred(K) / scale)

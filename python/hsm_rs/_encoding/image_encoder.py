@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
+from itertools import pairwise, starmap
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -243,7 +244,7 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
                 dense[part] = result.features
                 continue
             matrix = cast(RegionFeatures, result.features).matrix
-            for span in map(slice, matrix.indptr, matrix.indptr[1:]):
+            for span in starmap(slice, pairwise(matrix.indptr)):
                 rows.append(matrix.indices[span], matrix.data[span])
         features = rows.features(*self.region_shape_) if dense is None else dense
         return Encoded(features, np.vstack(marks), np.vstack(sizes))

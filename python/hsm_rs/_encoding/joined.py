@@ -1,6 +1,7 @@
 """Encoders whose features are several parts side by side along d, balanced on a sample."""
 
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 from typing import Self
 
 import numpy as np
@@ -55,7 +56,7 @@ class JoinedEncoder(ImageEncoder):
     def _spans(self) -> list[slice]:
         """Return where each part lies along d."""
         ends = np.cumsum([0, *self._widths()]).tolist()
-        return list(map(slice, ends, ends[1:]))
+        return list(starmap(slice, pairwise(ends)))
 
     def _balance_on(self, sample: Sequence[Source], targets: Targets | None) -> Encoded:
         encoded = self.encode(sample) if self._fits(sample) else self._spilled(sample)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,7 +60,7 @@ class Layout(Saved):
     (31, [[0.0, 0.0, 1.0, 0.5], [0.0, 0.5, 1.0, 1.0]])
     """
 
-    spec: "LayoutSpec" = "hsm31"
+    spec: LayoutSpec = "hsm31"
 
     def __post_init__(self) -> None:
         spec = self.spec.spec if isinstance(self.spec, Layout) else self.spec
@@ -96,7 +95,7 @@ class Layout(Saved):
     def __len__(self) -> int:
         return self.n_regions
 
-    def __add__(self, other: "Layout") -> "Layout":
+    def __add__(self, other: Layout) -> Layout:
         if isinstance(self.spec, str) and isinstance(other.spec, str):
             return Layout(f"{self.spec}+{other.spec}")
         return Layout([*self.boxes, *other.boxes])
@@ -115,7 +114,7 @@ class Layout(Saved):
         return (down.T * values) @ across
 
 
-LayoutSpec: TypeAlias = ArrayLike | Layout
+type LayoutSpec = ArrayLike | Layout
 
 
 def _coverage(intervals: np.ndarray, count: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +16,8 @@ from hsm_rs._images.checks import Size
 from hsm_rs._runtime import map_in_threads, thread_count
 from hsm_rs.io.images import ImageError, ImageLike, View, Views, as_view, open_views, read_bytes
 
-Source: TypeAlias = ImageLike | tuple[ArrayLike, ArrayLike | None]
-Images: TypeAlias = Iterable[Source]
-Result = TypeVar("Result")
+type Source = ImageLike | tuple[ArrayLike, ArrayLike | None]
+type Images = Iterable[Source]
 
 #: The decoded pixels that a union keeps while it fits: some hundreds of small images.
 _KEPT_BYTES = 1 << 27
@@ -104,7 +103,7 @@ class SharedImages(Sequence[Source]):
     def __getitem__(self, index: int) -> Source:  # type: ignore[override]
         return self._images[index]
 
-    def take(self, rows: Sequence[int]) -> "SharedImages":
+    def take(self, rows: Sequence[int]) -> SharedImages:
         """Return some of the images, with the pixels that are kept of them."""
         taken = SharedImages([self[row] for row in rows], self._views)
         taken._kept = {i: self._kept[row] for i, row in enumerate(rows) if row in self._kept}
@@ -169,7 +168,7 @@ def check_images(X: Images) -> Sequence[Source]:
     return cast(Sequence[Source], X) if indexable else list(X)
 
 
-def for_each_picture(
+def for_each_picture[Result](
     work: Callable[[Picture], Result],
     images: Sequence[Source],
     indices: Sequence[int],

@@ -49,6 +49,6 @@ def sample_descriptors(
         raise ValueError("No image has any descriptors, so there is nothing to learn from.")
     if len(lengths := {values.shape[1] for _, values in parts}) > 1:
         raise ValueError(f"The images' descriptors differ in length: {sorted(lengths)}.")
-    order = random.permutation(total)
-    sample = Described(*(np.vstack(side)[order] for side in zip(*parts, strict=True)))
+    shuffled = random.permutation(total)
+    sample = Described(*(np.vstack(side)[shuffled] for side in zip(*parts, strict=True)))
     return sample, np.array(marks, np.uint64)

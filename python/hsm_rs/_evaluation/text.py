@@ -125,6 +125,6 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Lay rows out in columns: the first flush left, the others flush right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=True)])
         for first, *rest in rows
     )

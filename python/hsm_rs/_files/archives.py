@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, BinaryIO, TypeAlias, cast
+from typing import IO, BinaryIO, cast
 
 import numpy as np
 import psutil
@@ -27,7 +27,7 @@ from hsm_rs._stored.rows import fits_in_memory
 
 FORMAT_VERSION = 2
 
-Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
+type Json = bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None
 
 
 class FormatError(ValueError):
@@ -125,7 +125,7 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
     """Turn whatever a parser raises on bad content into a `FormatError`."""
     try:
         yield
-    except (FormatError, MemoryError):
+    except FormatError, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:

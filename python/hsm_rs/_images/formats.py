@@ -7,6 +7,7 @@ imported when a file needs them.
 import os
 import re
 import struct
+import threading
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -16,7 +17,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from hsm_rs._images.checks import ImageError, check_bands, check_size
+from hsm_rs._images.checks import MAX_PIXELS, ImageError, Size, check_bands, check_size
 from hsm_rs._images.pixels import Raster
 from hsm_rs._images.profiles import profile_of_primaries
 
@@ -27,6 +28,9 @@ _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_ORIENTATION_MARKERS = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _JPEG = b"\xff\xd8\xff"
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+#: Pillow's default limit is a little higher.
+_USUAL_PIXELS = 80_000_000
+_CHANGING_LIMIT = threading.Lock()
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _JPEG_2000 = (_CODESTREAM, b"\0\0\0\x0cjP  ")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -48,13 +52,9 @@ def open_content(content: bytes) -> Opened:
     """Return a PIL image that may be yet to load, or the decoded samples."""
     if raster := _read_without_pillow(content):
         return raster
-    # Image.open applies Pillow's process-wide pixel limit, which phones' photographs exceed.
     if content.startswith(_JPEG):
-        try:
-            return JpegImageFile(BytesIO(content))
-        except SyntaxError:  # Pillow takes 8-bit files only
-            return _read_deep_jpeg(content)
-    if content.startswith(_PNG):
+        return _open_jpeg(content)
+    if content.startswith(_PNG):  # Image.open would apply Pillow's pixel limit in place of ours
         return PngImageFile(BytesIO(content))
     if content[4:8] == b"ftyp" and content[8:12] in _HEIF_BRANDS and b"avif" not in content[:40]:
         return _open_heif(content)
@@ -194,14 +194,36 @@ def _read_netpbm(content: bytes, header: re.Match[bytes]) -> Raster | None:
     return Raster(samples.astype(np.uint16).reshape(height, width, -1), white)
 
 
-def _read_deep_jpeg(content: bytes) -> Raster:
+def _jpeg_frame(content: bytes) -> tuple[int, int, Size]:
+    """Return where the frame starts, its bits and its size; zeros if the header is irregular."""
     start = 2
-    while content[start + 1] not in _JPEG_FRAMES:
-        start += 2 + int.from_bytes(content[start + 2 : start + 4])
-    bits, height, width = struct.unpack_from(">BHH", content, start + 4)
-    if bits == 8:
-        raise OSError("its header cannot be read")
-    check_size((width, height))
+    with suppress(IndexError, struct.error):
+        while content[start] == 0xFF:
+            if content[start + 1] in _JPEG_FRAMES:
+                bits, height, width = struct.unpack_from(">BHH", content, start + 4)
+                return start, bits, (width, height)
+            start += 2 + int.from_bytes(content[start + 2 : start + 4])
+    return 0, 0, (0, 0)
+
+
+def _open_large_jpeg(content: bytes) -> Image.Image:
+    """Phones' photographs exceed Pillow's process-wide limit, so ours stands in for the header."""
+    with _CHANGING_LIMIT:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            return JpegImageFile(BytesIO(content))
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+def _open_jpeg(content: bytes) -> Opened:
+    start, bits, size = _jpeg_frame(content)
+    if not start:
+        return JpegImageFile(BytesIO(content))
+    check_size(size)
+    if bits == 8:  # Pillow takes no others
+        is_large = size[0] * size[1] > _USUAL_PIXELS
+        return _open_large_jpeg(content) if is_large else JpegImageFile(BytesIO(content))
     if b"\xff\xd9" not in content[start:]:  # the decoder would make up the rest
         raise OSError("the file is truncated")
     import imagecodecs

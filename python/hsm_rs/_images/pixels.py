@@ -32,7 +32,7 @@ class Raster:
     levels: Levels | None = None  # if they are settled; otherwise the values decide
 
     @classmethod
-    def from_bands(cls, bands: np.ndarray, full_scale: int | None) -> "Raster":
+    def from_bands(cls, bands: np.ndarray, full_scale: int | None) -> Raster:
         """Take grey or RGB, either of which may be followed by alpha."""
         bands = np.atleast_3d(bands)
         if bands.shape[2] in (2, 4):
@@ -43,7 +43,7 @@ class Raster:
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
 
-    def __getitem__(self, part: tuple[slice, slice]) -> "Raster":
+    def __getitem__(self, part: tuple[slice, slice]) -> Raster:
         alpha, missing = (None if a is None else a[part] for a in (self.alpha, self.missing))
         return replace(self, values=self.values[part], alpha=alpha, missing=missing)
 
@@ -51,7 +51,7 @@ class Raster:
         return _levels(_filled(self)[0], self.full_scale)
 
 
-def pil_transform(image: Image.Image) -> "ImageCmsTransform | None":
+def pil_transform(image: Image.Image) -> ImageCmsTransform | None:
     """Return the transform to sRGB that the image's profile asks for. It needs only the header."""
     profile = image.info.get("icc_profile")
     if not profile or not isinstance(profile, bytes):

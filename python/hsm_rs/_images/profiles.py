@@ -17,14 +17,14 @@ _TOLERANCE = 10
 
 
 @lru_cache(maxsize=32)
-def transform_to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
+def transform_to_srgb(profile: bytes, mode: str) -> ImageCmsTransform | None:
     """Return the transform from `mode` ("L", "RGB" or "CMYK") to RGB, or None if none is needed."""
     from PIL import ImageCms
 
     try:
         source = ImageCms.ImageCmsProfile(BytesIO(profile))
         transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None  # viewers ignore a profile that is broken, or meant for another mode
     if mode != "CMYK" and _largest_change(transform, mode) <= _TOLERANCE:
         return None
@@ -44,7 +44,7 @@ def profile_of_primaries(primaries: list[float], white: list[float]) -> bytes:
     return profile[:24] + bytes(12) + profile[36:]
 
 
-def _largest_change(transform: "ImageCmsTransform", mode: str) -> int:
+def _largest_change(transform: ImageCmsTransform, mode: str) -> int:
     colors = list(product(range(0, 256, 15), repeat=3))
     probe = Image.fromarray(np.array([colors], dtype=np.uint8)).convert(mode)
     before = np.asarray(probe.convert("RGB"), dtype=int)

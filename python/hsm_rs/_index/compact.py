@@ -79,7 +79,7 @@ class CodeMap(Saved):
     centre: np.ndarray
 
     @classmethod
-    def learn(cls, similarity: Similarity, x: Features, count: int) -> "CodeMap":
+    def learn(cls, similarity: Similarity, x: Features, count: int) -> CodeMap:
         """Find up to `count` axes, from landmarks among `x`."""
         x = x[landmark_rows(len(x), count)]
         run = job(similarity.n_jobs)

@@ -58,7 +58,7 @@ class RelationshipChoice:
     @classmethod
     def check(
         cls, relationship: ArrayLike, kinds: Sequence[str], gamma: float | str, penalty: str
-    ) -> "RelationshipChoice":
+    ) -> RelationshipChoice:
         value = number_or_auto("gamma", gamma)
         check_choice("relationship_penalty", penalty, PENALTIES)
         if relationship is None or isinstance(relationship, str):

@@ -64,7 +64,7 @@ def _select(name: str, chosen: Selection, count: int) -> np.ndarray:
         if chosen is None or isinstance(chosen, slice):
             return regions[chosen or slice(None)]
         return regions[np.array(chosen, ndmin=1)].ravel() if np.size(chosen) else regions[:0]
-    except (IndexError, TypeError):
+    except IndexError, TypeError:
         raise ValueError(
             f"{name} must be a slice or a list of regions below {count}; got {chosen!r}."
         ) from None

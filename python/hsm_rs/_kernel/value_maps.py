@@ -38,10 +38,10 @@ class ValueMap(Saved):
     def core(self) -> _core.Map:
         return _core.Map(self.kind, self.table, self.scale, self.lowest, self.bits, self.origin)
 
-    def relative_to(self, origin: np.ndarray | None) -> "ValueMap":
+    def relative_to(self, origin: np.ndarray | None) -> ValueMap:
         return replace(self, origin=origin)
 
-    def widened(self, n_components: int) -> "ValueMap":
+    def widened(self, n_components: int) -> ValueMap:
         """Return this map with components of zero appended."""
         if self.table is None or n_components == self.n_components:
             return self
@@ -62,7 +62,7 @@ class Fineness:
     table_bits: int
 
     @classmethod
-    def for_learning(cls, width: int, bulk: float) -> "Fineness":
+    def for_learning(cls, width: int, bulk: float) -> Fineness:
         """Errors average out over many columns, so narrow features get a finer map.
 
         So do those whose kernel is `bulk` times too large for the differences between images.
@@ -70,11 +70,11 @@ class Fineness:
         return cls(min(2e-2, 1e-5 * width) / bulk, 16, 2, 5)
 
     @classmethod
-    def for_export(cls, n_components: int | None) -> "Fineness":
+    def for_export(cls, n_components: int | None) -> Fineness:
         return cls(1e-3, 16, 4 if (n_components or 0) > 8 else 2, 6)
 
     @classmethod
-    def for_affinity(cls, p: Exponent) -> "Fineness":
+    def for_affinity(cls, p: Exponent) -> Fineness:
         """The nearer the kernel is to the minimum, the finer the grid that resolves its bend."""
         return cls(1e-8, MAX_COMPONENTS, 2 if (p or 0) > -3 else 3 if (p or 0) > -9 else 5, 8)
 
@@ -99,7 +99,7 @@ class Distribution:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, run: _core.Job, x: Features, weights: np.ndarray, bits: int = 2) -> "Distribution":
+    def of(cls, run: _core.Job, x: Features, weights: np.ndarray, bits: int = 2) -> Distribution:
         """Count all values, weighted by image, in 2^`bits` bins an octave."""
         scale = x.largest
         if not weights.all():  # an image without weight must leave no trace

@@ -34,7 +34,7 @@ def _picture(name: Name) -> tuple[str, str]:
         return "", ""
     try:
         pixels = read_image(name, color=True, max_size=page.PHOTO_SIZE)
-    except (ImageError, OSError):
+    except ImageError, OSError:
         return "", "unreadable"
     return page.photo(pixels, Path(name).name), "{} x {}".format(*original_size(name))
 

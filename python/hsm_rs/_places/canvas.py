@@ -45,7 +45,7 @@ class Canvas:
     white: float
 
     @classmethod
-    def read(cls, source: ImageLike) -> "Canvas":
+    def read(cls, source: ImageLike) -> Canvas:
         with opening(source) as opened:
             check_size(opened.size)
             pixels = opened.size[0] * opened.size[1]

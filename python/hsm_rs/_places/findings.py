@@ -26,7 +26,7 @@ class Findings:
         boxes: np.ndarray,
         scores: np.ndarray,
         column: int | None,
-    ) -> "Findings":
+    ) -> Findings:
         """List every window under `column`, or else under its own likeliest."""
         odds = None if classifier.calibration_ is None else classifier.calibrate(scores)
         best = (scores if odds is None else odds).argmax(axis=1)

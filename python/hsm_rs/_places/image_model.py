@@ -19,7 +19,7 @@ class ImageModel(NamedTuple):
     classifier: BaseHSMClassifier
 
     @classmethod
-    def of(cls, model: BaseEstimator) -> "ImageModel":
+    def of(cls, model: BaseEstimator) -> ImageModel:
         classifier = trained_classifier(model)
         encoder, tail = split_encoder(model)
         if encoder is None or getattr(encoder, "descriptor", None) == "precomputed":

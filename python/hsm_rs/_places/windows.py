@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from hsm_rs._errors import InputError, Option
 from hsm_rs._images.checks import Size
 
 #: A side, or a list of sides and of (width, height) pairs.
-WindowSizes: TypeAlias = int | Sequence[int | tuple[int, int]]
+type WindowSizes = int | Sequence[int | tuple[int, int]]
 #: The default stride is the window's shorter side over this.
 _STEPS_A_WINDOW = 8
 
@@ -39,7 +39,7 @@ class WindowGrid(NamedTuple):
     ys: np.ndarray
 
     @classmethod
-    def over(cls, image: Size, size: Size, stride: int | None) -> "WindowGrid":
+    def over(cls, image: Size, size: Size, stride: int | None) -> WindowGrid:
         """The last window each way is moved back to the edge, so that no pixel is left out."""
         if size[0] > image[0] or size[1] > image[1]:
             sizes = f" of {size[0]} x {size[1]} does not fit in {image[0]} x {image[1]} pixels."

@@ -1,7 +1,5 @@
 """Ready pipelines from images to a classifier."""
 
-from typing import TypeVar
-
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
@@ -16,8 +14,6 @@ from hsm_rs._recipes.encoders import recipe_encoder
 from hsm_rs._recipes.names import POOLINGS, RECIPES
 from hsm_rs._svm.classifier import HSMClassifier
 
-Model = TypeVar("Model", bound=BaseEstimator)
-
 #: The classifier that suits each recipe's features. The papers' recipes use Eq. 7.
 _CLASSIFIERS = {
     "fast": HSMClassifier("chi2", relationship="weighted"),
@@ -31,7 +27,7 @@ _CLASSIFIERS = {
 }
 
 
-def configure(model: Model, **values: object) -> Model:
+def configure[Model: BaseEstimator](model: Model, **values: object) -> Model:
     """Set each of `values` in every part of `model` that has an argument of that name."""
     names = model.get_params()
     found = {name: values[key] for name in names if (key := name.rpartition("__")[2]) in values}

@@ -155,7 +155,7 @@ def _with_earlier(data: Dataset, rows: np.ndarray, earlier: Dataset) -> tuple[Da
     is_kept = ~np.isin(stored, rows) & [_place(path) not in places for path in earlier.paths or []]
     if not is_kept.any():
         return data, rows
-    _say("kept %s of earlier runs that this data set lacks", counted(is_kept.sum(), "image"))
+    _say("kept %s of earlier runs that this data set lacks", counted(int(is_kept.sum()), "image"))
     return extended(earlier.take(is_kept), data), np.r_[stored[is_kept], rows]
 
 

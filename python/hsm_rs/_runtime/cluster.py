@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
@@ -14,8 +14,6 @@ from hsm_rs._runtime.memory import available_memory
 if TYPE_CHECKING:
     from distributed import Client
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 #: What sharing costs: a worker's first import, a round of tasks, and a gigabit network.
 _STARTUP_SECONDS = 2.0
@@ -23,7 +21,7 @@ _ROUND_SECONDS = 0.1
 _BYTES_A_SECOND = 1e8
 
 
-def dask_client() -> "Client | None":
+def dask_client() -> Client | None:
     """Return the user's Dask client. Work that is already on a worker stays there."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
@@ -80,7 +78,9 @@ def shards(count: int, largest: int | None = None) -> list[slice]:
     return [slice(*ends) for ends in pairwise(i * count // parts for i in range(parts + 1))]
 
 
-def map_shards(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+def map_shards[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[Result]:
     """Yield `work(task)` in order. `work` is sent to each worker once. A lone task runs here."""
     if len(tasks) == 1 or not worker_count():
         yield from map(work, tasks)
@@ -95,14 +95,14 @@ def map_shards(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterato
         yield from Parallel(return_as="generator")(map(delayed(work), tasks))
 
 
-class Parcel(Generic[Task]):
+class Parcel[Task]:
     """A value that Dask must not search for keys and futures, or rebuild."""
 
     def __init__(self, content: Task) -> None:
         self.content = content
 
-    def itself(self) -> "Parcel[Task]":
+    def itself(self) -> Parcel[Task]:
         return self
 
-    def pass_to(self, work: "Parcel[Callable[[Task], Result]]") -> Result:
+    def pass_to[Result](self, work: Parcel[Callable[[Task], Result]]) -> Result:
         return work.content(self.content)

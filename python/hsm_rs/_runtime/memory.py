@@ -62,7 +62,7 @@ def _limiting_cgroups(pid: int) -> list[_Cgroup]:
     return found
 
 
-def available_memory(dask_worker: "Worker | None" = None) -> int:
+def available_memory(dask_worker: Worker | None = None) -> int:
     """Return the bytes left under the limits of the machine, container, process and worker."""
     rooms = [psutil.virtual_memory().available]
     for cgroup in _limiting_cgroups(os.getpid()):

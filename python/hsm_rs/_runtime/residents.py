@@ -7,29 +7,29 @@ If a worker is lost, its shards are sent again from here.
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 from hsm_rs._runtime.cluster import Parcel
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-Shard = TypeVar("Shard")
-Result = TypeVar("Result")
 
 #: How often one shard is sent, in one round, before the cluster is given up.
 _ATTEMPTS = 4
 _POLL_SECONDS = 1.0
 
 
-def _apply(work: Parcel[Callable[..., Result]], shard: Parcel[Shard], own: Parcel[tuple]) -> Result:
+def _apply[Result, Shard](
+    work: Parcel[Callable[..., Result]], shard: Parcel[Shard], own: Parcel[tuple]
+) -> Result:
     return work.content(shard.content, *own.content)
 
 
-class Residents(Generic[Shard]):
+class Residents[Shard]:
     """`shards` should be views, which take no memory until they are pickled."""
 
-    def __init__(self, client: "Client", shards: Sequence[Shard]) -> None:
+    def __init__(self, client: Client, shards: Sequence[Shard]) -> None:
         self.client = client
         self.shards = shards
         self.kept: dict[int, Future] = {}
@@ -49,7 +49,7 @@ class Residents(Generic[Shard]):
             parcel = Parcel(self.shards[i])
             self.kept[i] = self.client.scatter(parcel, workers=[worker], direct=True, hash=False)
 
-    def _result(self, index: int, future: "Future") -> object:
+    def _result(self, index: int, future: Future) -> object:
         """Wait for it, unless its shard is lost: the task would then never run."""
         while True:
             try:
@@ -58,7 +58,9 @@ class Residents(Generic[Shard]):
                 if self.kept[index].status != "finished":
                     raise CancelledError from None
 
-    def map(self, work: Callable[..., Result], arguments: Sequence[tuple]) -> Iterator[Result]:
+    def map[Result](
+        self, work: Callable[..., Result], arguments: Sequence[tuple]
+    ) -> Iterator[Result]:
         """Yield `work(shard, *own)` in order, for each shard and its own arguments."""
         from distributed import KilledWorker
 

@@ -8,15 +8,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 from numbers import Integral
-from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from hsm_rs._errors import InputError, Option
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @cache
@@ -41,7 +37,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(allowed + 1 + int(n_jobs), 1)
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, with only a few items in flight, so memory stays flat."""

@@ -33,7 +33,7 @@ class StoredFeatures(Features):
     scale: float = 1.0
 
     @classmethod
-    def over(cls, x: Features, scale: float = 1.0) -> "StoredFeatures":
+    def over(cls, x: Features, scale: float = 1.0) -> StoredFeatures:
         """Wrap all the rows of `x`, whose values may be half floats."""
         selection = np.arange(len(x), dtype=np.uint32)
         return cls(x.values, x.pattern, x.shape, selection=selection, scale=scale)
@@ -51,7 +51,7 @@ class StoredFeatures(Features):
     def dtype(self) -> np.dtype:
         return np.result_type(self.values, np.float32)
 
-    def __getitem__(self, rows: Rows) -> "StoredFeatures":
+    def __getitem__(self, rows: Rows) -> StoredFeatures:
         if isinstance(rows, tuple) and rows[1:] == (Ellipsis,):  # scikit-learn writes X[rows, ...]
             rows = rows[0]
         selection = np.array(self.selection[rows], ndmin=1)  # type: ignore[index]
@@ -73,14 +73,14 @@ class StoredFeatures(Features):
         each = self.values.itemsize + (0 if self.pattern is None else self.pattern[1].itemsize)
         return each * int(self.row_lengths().sum())
 
-    def gathered(self) -> "StoredFeatures":
+    def gathered(self) -> StoredFeatures:
         """Return a copy of these rows alone, in memory and in their stored form."""
         require_memory(self.nbytes, "A copy of the features", "Take fewer rows.")
         if self.pattern is None:
             own = Features(self.values[self.selection], None, self.shape)
         else:
             starts = self._starts(self.pattern[0])
-            spans = [slice(0), *map(slice, starts[:, 0], starts[:, -1])]
+            spans = [slice(0), *map(slice, starts[:, 0], starts[:, -1], strict=True)]
             values, columns = (
                 np.concatenate([array[span] for span in spans])
                 for array in (self.values, self.pattern[1])

@@ -49,7 +49,7 @@ class RowFormat:
     scale: float
 
     @classmethod
-    def suiting(cls, X: RegionArray, dtype: DTypeLike) -> "RowFormat":
+    def suiting(cls, X: RegionArray, dtype: DTypeLike) -> RowFormat:
         x = Features.trusted(X)
         largest = max(x.values.max(initial=0), -x.values.min(initial=0))
         exponent = math.frexp(largest)[1] - _LARGEST_EXPONENT

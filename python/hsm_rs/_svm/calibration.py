@@ -32,11 +32,11 @@ class Softmax(Saved):
     slope: float
 
     @classmethod
-    def usual(cls, n_classes: int) -> "Softmax":
+    def usual(cls, n_classes: int) -> Softmax:
         return cls(_USUAL_SLOPE)
 
     @classmethod
-    def fit(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> "Softmax":
+    def fit(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Softmax:
         """Take (m, C) held-out scores, and booleans that say which is each image's class."""
         scores = scores - scores.mean(axis=1, keepdims=True)
         spread = np.sqrt(np.average(np.square(scores).mean(axis=1), weights=weights))
@@ -78,11 +78,11 @@ class TagOdds(Saved):
     fewest: int = 0
 
     @classmethod
-    def usual(cls, n_tags: int) -> "TagOdds":
+    def usual(cls, n_tags: int) -> TagOdds:
         return cls(np.full(n_tags, _USUAL_SLOPE), np.zeros(n_tags))
 
     @classmethod
-    def fit(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> "TagOdds":
+    def fit(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> TagOdds:
         """Take (m, C) held-out scores and tags. A rare tag borrows from the others."""
         centre, spread = scores.mean(), scores.std() or 1.0
         standard = (scores - centre) / spread

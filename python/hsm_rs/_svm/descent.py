@@ -20,8 +20,8 @@ ROUGH_TOLERANCE = 0.01
 
 class Solver(Protocol):
     def solve(
-        self, run: _core.Job, problems: Problems, settings: "Settings", probes: np.ndarray
-    ) -> "Solution":
+        self, run: _core.Job, problems: Problems, settings: Settings, probes: np.ndarray
+    ) -> Solution:
         """Solve every problem, and score the images `probes`."""
 
 
@@ -45,7 +45,7 @@ class DualStore:
         """Return sum_j shares_j K_ij, or K_ji."""
         raise NotImplementedError
 
-    def descend(self, run: _core.Job, descent: "Descent") -> list[_core.Report]:
+    def descend(self, run: _core.Job, descent: Descent) -> list[_core.Report]:
         raise NotImplementedError
 
     def solver(self, run: _core.Job, weights: np.ndarray, centre: bool) -> Solver:
@@ -90,7 +90,7 @@ class Centring:
     variance: np.ndarray
 
     @classmethod
-    def of(cls, run: _core.Job, store: DualStore, weights: np.ndarray, centre: bool) -> "Centring":
+    def of(cls, run: _core.Job, store: DualStore, weights: np.ndarray, centre: bool) -> Centring:
         shares = weights / weights.sum()
         diagonal = store.diagonal(run)
         left = store.means(run, shares) if centre else np.zeros_like(diagonal)
@@ -141,7 +141,7 @@ class Solution:
     weights: np.ndarray | None = None
 
     @classmethod
-    def join(cls, parts: list["Solution"]) -> "Solution":
+    def join(cls, parts: list[Solution]) -> Solution:
         if len(parts) == 1:
             return parts[0]
         return cls(*(_stacked([getattr(p, f.name) for p in parts]) for f in fields(cls)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from hsm_rs._checks import check_count
 from hsm_rs._features import Features
 from hsm_rs._targets import Targets
 
-Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
+type Folds = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
 
 #: Few images go in more folds, since a model of fewer still would be much worse than the real one.
 _FOLDS, _FOLDS_OF_FEW, _FEW = 5, 10, 500
@@ -45,7 +44,7 @@ def held_out_folds(
         sizes = np.bincount(targets.groups[rows])
         rows = rows[sizes[targets.groups[rows]] > 1]
         # A fold that took from only some classes would make just those rarer, and so less likely.
-        count = min(count, sizes.max())
+        count = min(count, int(sizes.max()))
     folds = _dealt(rows, targets, count, seed) if len(rows) > 1 else []
     wanted = -(-_ENOUGH * len(folds) // max(len(rows), 1))
     return [weighted[np.isin(originals, fold)] for fold in folds[:wanted]]

@@ -39,7 +39,7 @@ class Pairs:
     def span(self, images: slice) -> slice:
         return slice(self.starts[images.start], self.starts[images.stop])
 
-    def __getitem__(self, images: slice) -> "Pairs":
+    def __getitem__(self, images: slice) -> Pairs:
         span = self.span(images)
         starts = self.starts[images.start : images.stop + 1] - span.start
         return Pairs(starts, self.problems[span], self.count)
@@ -64,20 +64,22 @@ class Margins:
     @classmethod
     def choose(
         cls,
+        run: _core.Job,
         blocks: Iterable[tuple[slice, np.ndarray]],
         problems: Problems,
         limits: np.ndarray,
         thinning: np.ndarray | None = None,
-    ) -> "Margins":
-        """Keep the pairs whose margin is below their problem's limit, from runs of rows' scores.
+    ) -> Margins:
+        """Keep the pairs whose margin is below a limit, from runs of rows' scores.
 
+        Each problem has two `limits`: for negative pairs, and for positive ones.
         Of a problem's negative pairs, about one in `thinning` is kept, and stands for the others.
         """
         every = [1] * len(limits) if thinning is None else thinning.tolist()
         parts: list[dict[str, np.ndarray]] = []
         for rows, scores in blocks:
             positive, costs = problems.positive[:, rows], problems.costs[:, rows]
-            parts.append(_core.choose_pairs(scores, positive, costs, limits.tolist(), every))
+            parts.append(_core.choose_pairs(run, scores, positive, costs, limits.tolist(), every))
             # Joining them, and then a step, each take as much again.
             size = 12 * sum(len(part["costs"]) for part in parts)
             require_memory(size, "The margins", "Use fewer classes.")
@@ -86,7 +88,7 @@ class Margins:
         pairs = Pairs(starts, joined["problems"], len(problems))
         return cls(pairs, joined["costs"], joined["scores"])
 
-    def of_problems(self, is_kept: np.ndarray) -> "Margins":
+    def of_problems(self, is_kept: np.ndarray) -> Margins:
         """Return the pairs of some problems, which are numbered anew."""
         kept = np.flatnonzero(is_kept[self.pairs.problems])
         numbers = (is_kept.cumsum() - 1).astype(np.uint32)[self.pairs.problems[kept]]

@@ -47,7 +47,7 @@ class PrimalModel(Saved):
     #: The training images' mean of u, as (N, d * components), if it was measured.
     mean: np.ndarray | None = None
 
-    def with_mean_of(self, run: _core.Job, x: Features, weights: np.ndarray) -> "PrimalModel":
+    def with_mean_of(self, run: _core.Job, x: Features, weights: np.ndarray) -> PrimalModel:
         sums = weighted_sums(run, x, self.u.relative_to(None), weights[None] / weights.sum())
         return replace(self, mean=sums[..., 0])
 

@@ -80,7 +80,7 @@ class SharedPasses:
     shards: Residents[Passes]
 
     @classmethod
-    def of(cls, client: "Client", whole: Passes) -> "SharedPasses":
+    def of(cls, client: Client, whole: Passes) -> SharedPasses:
         """A shard is held several times over as it arrives, so none is large."""
         largest = (
             min(cluster.worker_memory() // 8, _SHARD_BYTES) * len(whole.x) // max(whole.x.nbytes, 1)

@@ -30,9 +30,13 @@ from hsm_rs._svm.problems import Problems
 
 #: The first step sees so many negative images for each positive one, and at least so many.
 _NEGATIVES, _LEAST_NEGATIVES = 5, 1000
-#: A round keeps the pairs this near the margin, or as near as the last round moved the scores.
-_REACH = 0.3
-#: A round ends at this share of the tolerance, since the pairs that it left out may add to the gap.
+#: A round keeps the pairs within twice what the last one moved the scores, and within these.
+_FIRST_REACH, _REACH = 0.2, 0.3
+#: The pairs of a rare label cost little, so they are kept so many times as far.
+_LEEWAY = 4
+#: A round ends once the gaps of `_MOST` of its problems have fallen to `_DROP` of what they were.
+_MOST, _DROP = 0.75, 0.02
+#: It also ends at this share of the tolerance, since the pairs that it left out may add to the gap.
 _SAFETY = 0.7
 #: A smaller share of f is rounding.
 _RESOLUTION = 1e-8
@@ -79,9 +83,8 @@ class _Round:
         gap = row_dots(gradient, gradient) / 2 / np.maximum(objective, 1e-300)
         return _Point(duals, gradient, objective, gap)
 
-    def step(self, gradient: np.ndarray, masses: np.ndarray) -> None:
+    def step(self, direction: np.ndarray) -> None:
         margins, constant = self.margins, self.space.constant
-        direction = self.space.precondition(gradient, masses)
         last = self.last or _Move(np.zeros_like(self.w), np.zeros_like(margins.scores))
         vectors = [direction, last.vectors, self.w]
         # The fourth direction adds 1 to every score. Without an intercept it is too long to take.
@@ -107,14 +110,16 @@ class _Round:
     ) -> tuple[int, np.ndarray]:
         """Step from `point`. Return how often, and the typical change of the scores."""
         start = self.w
+        enough = np.maximum(_SAFETY * tol, _DROP * np.minimum(point.gap, 1))
+        precondition = self.space.preconditioner(point.duals.masses)
         for steps in range(1, most + 1):
-            self.step(point.gradient, point.duals.masses)
+            self.step(precondition(point.gradient))
             change = self.space.typical_change(self.w - start)
             if steps == most or np.mean(change > reach) > 0.5:
                 break
             before, point = point.objective, self.point()
             is_stuck = ~(before - point.objective > _RESOLUTION * before)
-            if (is_stuck | (point.gap <= _SAFETY * tol)).all():
+            if np.mean(is_stuck | (point.gap <= enough)) > _MOST:
                 break
         return steps, change
 
@@ -129,12 +134,12 @@ def _discriminants(run: _core.Job, space: Space, problems: Problems) -> np.ndarr
     thinning = np.maximum(n // np.maximum(_NEGATIVES * positives, _LEAST_NEGATIVES), 1)
     runs = batches(n, count, 1 << 20)
     blocks = ((rows, np.zeros((rows.stop - rows.start, count), np.float32)) for rows in runs)
-    margins = Margins.choose(blocks, problems, np.ones(count), thinning)
+    margins = Margins.choose(run, blocks, problems, np.ones((count, 2)), thinning)
     duals = replace(margins, scores=np.where(margins.costs > 0, 0, np.float32(-1))).duals(run)
     sums = space.sums(margins.pairs, duals.values)
     sums[:, -1] = 0
     sample = _Round(run, space, np.zeros_like(sums), margins)
-    sample.step(sums, 3 * duals.masses)
+    sample.step(space.preconditioner(3 * duals.masses)(sums))
     return sample.w
 
 
@@ -152,13 +157,15 @@ def minimise(run: _core.Job, space: Space, problems: Problems, settings: Setting
     """Solve `problems`, whose costs include C. One that is solved leaves the rounds."""
     w = _start(run, space, problems)
     gap, objective = np.full((2, len(w)), np.inf)
-    reach, caution = np.full(len(w), _REACH), np.ones(len(w))
+    reach, caution = np.full(len(w), _FIRST_REACH), np.ones(len(w))
+    shares = problems.positive.mean(axis=1, keepdims=True)
+    leeway = np.where(np.hstack([1 - shares, shares]) < 0.25, _LEEWAY, 1)
     steps, converged = np.zeros(len(w), int), np.zeros(len(w), bool)
     alphas, order = [], []
     running = np.arange(len(w))
     while True:
-        limits = 1 + caution[running] * reach[running]
-        margins = Margins.choose(space.scores(w[running]), problems[running], limits)
+        limits = 1 + (caution * reach)[running, None] * leeway[running]
+        margins = Margins.choose(run, space.scores(w[running]), problems[running], limits)
         point = _Round(run, space, w[running], margins).point()
         gained = objective[running] - point.objective
         gap[running], objective[running] = point.gap, point.objective
@@ -178,8 +185,8 @@ def minimise(run: _core.Job, space: Space, problems: Problems, settings: Setting
             margins = margins.of_problems(goes_on)
             point = _Point(margins.duals(run), *(part[goes_on] for part in point[1:]))
         current = _Round(run, space, w[running], margins)
-        taken, change = current.descend(point, limits - 1, settings.tol, most)
-        w[running], reach[running] = current.w, np.minimum(change, _REACH)
+        taken, change = current.descend(point, limits.min(axis=1) - 1, settings.tol, most)
+        w[running], reach[running] = current.w, np.minimum(2 * change, _REACH)
         steps[running] += taken
     alpha = sparse.vstack(alphas, format="csr")[np.argsort(np.concatenate(order))]
     return Optimum(w, alpha, gap, steps, converged)

@@ -25,7 +25,7 @@ class Problems:
     vectors: np.ndarray | None = None
 
     @classmethod
-    def of(cls, targets: Targets, class_weight: ClassWeight, per_class: bool = False) -> "Problems":
+    def of(cls, targets: Targets, class_weight: ClassWeight, per_class: bool = False) -> Problems:
         """Two classes need only one problem, unless each has its own R."""
         positive = targets.membership()
         costs = _class_factors(targets, positive, class_weight) * targets.weights
@@ -35,12 +35,12 @@ class Problems:
     def __len__(self) -> int:
         return len(self.positive)
 
-    def without(self, images: np.ndarray) -> "Problems":
+    def without(self, images: np.ndarray) -> Problems:
         costs = self.costs.copy()
         costs[:, images] = 0
         return replace(self, costs=costs)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Problems":
+    def __getitem__(self, rows: slice | np.ndarray) -> Problems:
         costs = self.costs[rows] if len(self.costs) > 1 else self.costs
         start, vectors = (
             None if part is None else part[rows] for part in (self.start, self.vectors)

@@ -82,7 +82,7 @@ class Trainer:
         rows = np.flatnonzero(self.survey.weights)
         return rows[:: -(-len(rows) // _PROBES)]
 
-    def through_phi(self) -> "Trainer":
+    def through_phi(self) -> Trainer:
         return replace(self, kernel=MappedKernel(self.phi, self.phi, self.survey.even))
 
     def store_costs(self, R: np.ndarray, n_problems: int, matrices: int = 1) -> dict[str, float]:

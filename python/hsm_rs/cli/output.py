@@ -44,6 +44,6 @@ def figure_format(path: str) -> str:
     return kind
 
 
-def save_figure(path: str, figure: "Figure") -> None:
+def save_figure(path: str, figure: Figure) -> None:
     with atomic_write(path) as file:
         figure.savefig(file, format=figure_format(path))

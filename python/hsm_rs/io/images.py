@@ -310,7 +310,7 @@ def _name_of(image: Image.Image) -> str:
 def _errors_naming(name: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, ImportError):  # neither is the file's fault
+    except MemoryError, ImportError:  # neither is the file's fault
         raise
     except Exception as error:  # decoders raise many types
         raise _image_error(name, error) from error

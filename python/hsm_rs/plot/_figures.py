@@ -52,4 +52,4 @@ def write_cells(ax: Axes, values: np.ndarray, is_dark: np.ndarray, size: float) 
     for row, column in np.argwhere(values.round()):
         ink = "white" if is_dark[row, column] else "black"
         text = f"{values[row, column]:.0f}"
-        ax.text(column, row, text, ha="center", va="center", size=size, color=ink)
+        ax.text(float(column), float(row), text, ha="center", va="center", size=size, color=ink)

@@ -155,7 +155,7 @@ def class_map(
     _overlay(ax, canvas, colours, smooth=False)
     for box in np.reshape(outlined, (-1, 4)):
         outline(ax, box, fill=False, edgecolor="black", linewidth=1)
-    labels = [f"{as_text(names[c])}: {100 * areas[c] / best.size:.1f}%" for c in named]
+    labels = [f"{as_text(names[c])}: {100 * areas[c] / best.size:.1f}%" for c in named.tolist()]
     labels += ["others"] * (len(named) < len(shown))
     keys = [Patch(color=colour, alpha=0.7) for colour in _CLASS_COLOURS[: len(labels)]]
     ax.legend(keys, labels, title="Area", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
