@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use common::{Sample, powers, random, relationship};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use hsm_rs::Context;
 use hsm_rs::kernel::{self, Function, Kernel, PairWeights, Precision, Relationship, ValueMap};
-use hsm_rs::svm::{self, GramStore, Loss, Problem, Settings, StreamStore};
+use hsm_rs::svm::{self, GramStore, Loss, Pairs, Pass, Problem, Settings, StreamStore};
+use hsm_rs::{Context, search};
 
 const REGIONS: usize = 31;
 const WORDS: usize = 1000;
@@ -179,9 +179,51 @@ fn solvers(c: &mut Criterion) {
     });
 }
 
+/// The primal solver's passes, over dense rows that each lie near four of 100 margins.
+fn primal(c: &mut Criterion) {
+    const N: usize = 30_000;
+    let (ctx, sample) = (Context::new(0).unwrap(), Sample::new((N, 1, 768), 1.0, 0));
+    let (x, map) = (sample.dense(), ValueMap::from(Function::Identity));
+    let starts: Vec<_> = (0..=N as i64).map(|image| 4 * image).collect();
+    let problems: Vec<_> = (0..4 * N as u32).map(|pair| pair * 37 % 100).collect();
+    let pass = Pass::new(&ctx, &x, &map, Pairs::new(&starts, &problems, 100).unwrap()).unwrap();
+    let (vectors, factors) = (random(100 * 768, 1.0, 1), random(4 * N, 1.0, 2));
+    let mut out = vec![0.0; 100 * N];
+    let mut group = c.benchmark_group("primal");
+    group.throughput(Throughput::Elements(sample.values.len() as u64));
+    group.bench_function("all products", |b| {
+        b.iter(|| svm::dense_products(&ctx, &x, &map, &vectors, &mut out))
+    });
+    group.bench_function("products", |b| {
+        b.iter(|| pass.products(&ctx, &vectors, &mut out[..4 * N]))
+    });
+    group.bench_function("sums", |b| b.iter(|| pass.sums(&ctx, &factors, &mut out[..100 * 768])));
+}
+
+/// Throughput is in indexed images times queries.
+fn queries(c: &mut Criterion) {
+    const N: usize = 1 << 20;
+    let (ctx, mut group) = (Context::new(0).unwrap(), c.benchmark_group("queries"));
+    let codes: Vec<_> = random(N * 128, 1.0, 0).iter().map(|x| (5e3 * x) as i16).collect();
+    for count in [1, 64] {
+        let queries = random(count * 128, 1.0, 1);
+        let (mut cosines, mut rows) = (vec![0.0; 10 * count], vec![0; 10 * count]);
+        group.throughput(Throughput::Elements((N * count) as u64));
+        group.bench_function(format!("compact, {count}"), |b| {
+            b.iter(|| search::most_similar(&ctx, &codes, (&queries, 128), &mut cosines, &mut rows))
+        });
+    }
+    let ((sample, r), mut out) = (histograms(1000), vec![0.0; 1000]);
+    let (query, images) = (sample.sparse().select(&[0]).unwrap(), sample.sparse());
+    group.throughput(Throughput::Elements(1000));
+    group.bench_function("exact, 1", |b| {
+        b.iter(|| kernel::single_gram(&ctx, Kernel::Chi2, &r, &query, &images, &mut out))
+    });
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
-    targets = exact, expanded, maps, solvers
+    targets = exact, expanded, maps, solvers, primal, queries
 }
 criterion_main!(benches);

@@ -6,13 +6,14 @@ use common::{Sample, powers, random, relationship};
 use hsm_rs::codebook::{Neighbour, Words};
 use hsm_rs::descriptor::{DenseSift, Descriptor, Image};
 use hsm_rs::kernel::{
-    Function, Kernel, Precision, Relationship, ValueMap, exact_gram, expanded_gram,
+    Function, Kernel, Precision, Relationship, ValueMap, exact_gram, expanded_gram, single_gram,
 };
 use hsm_rs::linalg::Packed;
 use hsm_rs::matrix::{Features, summarise};
 use hsm_rs::runtime::available_levels;
 use hsm_rs::svm::{
-    GramStore, Loss, Outcome, Problem, Settings, StreamStore, descend, weighted_sums,
+    GramStore, Loss, Outcome, Pairs, Pass, Problem, Settings, StreamStore, dense_products, descend,
+    weighted_sums,
 };
 use hsm_rs::{Context, Error};
 use proptest::prelude::*;
@@ -64,7 +65,10 @@ proptest! {
             3 => (Kernel::Linear, |x, y| x * y),
             _ => (Kernel::PowerMean(-4.0), |x, y| ((x.powi(-4) + y.powi(-4)) / 2.0).powf(-0.25)),
         };
-        let (x, weights) = (Sample::new(shape, density, seed), relationship(shape.1));
+        let (x, mut weights) = (Sample::new(shape, density, seed), relationship(shape.1));
+        if seed.is_multiple_of(2) {
+            weights.iter_mut().for_each(|weight| *weight = weight.floor()); // the identity
+        }
         let (expected, r) = (naive_gram(&x, &weights, k), Relationship::new(&weights, shape.1)?);
         for ctx in contexts() {
             let (mut single, mut double) = (vec![0f32; expected.len()], vec![0f64; expected.len()]);
@@ -72,6 +76,9 @@ proptest! {
             exact_gram(&ctx, kernel, &r, &x.sparse(), Some(&x.dense()), &mut double)?;
             assert_close(&single, &expected, 1e-5);
             assert_close(&double, &expected, 1e-13);
+            let mut row = vec![0f32; shape.0];
+            single_gram(&ctx, kernel, &r, &x.dense().select(&[0])?, &x.sparse(), &mut row)?;
+            assert_close(&row, &expected[..shape.0], 1e-5);
         }
     }
 
@@ -123,7 +130,7 @@ proptest! {
     }
 
     #[test]
-    fn dense_products(rows in 0..20usize, depth in 1..70usize, columns in 1..140usize, seed: u64) {
+    fn packed_products(rows in 0..20usize, depth in 1..70usize, columns in 1..140usize, seed: u64) {
         let (a, b) = (random(rows * depth, 1.0, seed), random(depth * columns, 1.0, !seed));
         let packed = Packed::from_fn(depth, columns, |k, j| b[k * columns + j]);
         for level in available_levels() {
@@ -133,6 +140,28 @@ proptest! {
                 let entry = |j: usize| (0..depth).map(|k| f64::from(a[k]) * f64::from(b[k * columns + j])).sum();
                 assert_close(&out[..columns], &(0..columns).map(entry).collect::<Vec<_>>(), 1e-6);
             }
+        }
+    }
+
+    #[test]
+    fn passes_over_pairs(shape in (1..90usize, 1..4usize, 1..70usize), density in 0f32..1.2, count in 1..80usize, share in 0f32..1.0, seed: u64) {
+        let (x, map, len) = (Sample::new(shape, density, seed), powers(2), 2 * shape.1 * shape.2);
+        let (vectors, all) = (random(count * len, 1.0, !seed), random(shape.0 * count, share, seed));
+        let mapped = |i: usize, t: usize| f64::from(x.values[(i * len + t) / 2]).powf((t % 2 + 1) as f64 / 2.0);
+        let product = |pair: usize| (0..len).map(|t| mapped(pair / count, t) * f64::from(vectors[pair % count * len + t])).sum();
+        let sum = |ct: usize| (0..shape.0).map(|i| f64::from(all[i * count + ct / len]) * mapped(i, ct % len)).sum();
+        let held: Vec<usize> = (0..all.len()).filter(|&pair| all[pair] != 0.0).collect();
+        let starts: Vec<_> = (0..=shape.0).map(|i| held.partition_point(|&pair| pair < i * count) as i64).collect();
+        let (problems, factors): (Vec<_>, Vec<_>) = held.iter().map(|&pair| ((pair % count) as u32, all[pair])).unzip();
+        for (ctx, x) in contexts().zip([x.sparse(), x.dense()].into_iter().cycle()) {
+            let pass = Pass::new(&ctx, &x, &map, Pairs::new(&starts, &problems, count)?)?;
+            let (mut products, mut sums, mut every) = (vec![0.0; held.len()], vec![0.0; count * len], vec![0.0; all.len()]);
+            pass.products(&ctx, &vectors, &mut products)?;
+            pass.sums(&ctx, &factors, &mut sums)?;
+            dense_products(&ctx, &x, &map, &vectors, &mut every)?;
+            assert_close(&products, &held.iter().copied().map(product).collect::<Vec<_>>(), 1e-5);
+            assert_close(&sums, &(0..count * len).map(sum).collect::<Vec<_>>(), 1e-5);
+            assert_close(&every, &(0..all.len()).map(product).collect::<Vec<_>>(), 1e-5);
         }
     }
 
@@ -149,6 +178,22 @@ proptest! {
                 all.sort_by(f64::total_cmp);
                 assert_close(&chosen, &all[..k], 1e-6);
             }
+        }
+    }
+}
+
+/// Runs of one sign are as long as a vector can be for its largest value, and sum furthest from 0.
+#[test]
+fn integer_sums_do_not_overflow() {
+    for dimension in [32, 64, 128, 200, 512, 600] {
+        let run = |ones: usize| (0..dimension).map(move |t| if t < ones { 1.0 } else { -1.0 });
+        let pairs = (0..dimension).step_by(7).map(|ones| run(ones).chain(run(ones).map(|x| -x)));
+        let words: Vec<f32> = pairs.flatten().collect();
+        for ctx in contexts() {
+            let mut found = vec![Neighbour::default(); words.len() / dimension];
+            let search = Words::new(ctx.level(), &words, dimension).unwrap();
+            search.nearest(&ctx, &words, 1, &mut found).unwrap();
+            assert!(found.iter().zip(0..).all(|(neighbour, i)| neighbour.word == i));
         }
     }
 }

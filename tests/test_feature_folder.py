@@ -66,7 +66,7 @@ def test_every_command_reads_a_folder(recipe, own, hsm):
         predicted = [hsm("predict", "model.hsm", given)[0] for given in (features, own)]
         results.append([[method["scores"] for method in methods.values()], found, *predicted])
     assert results[0] == results[1]
-    assert "48 images" in hsm("info", "folder")[0]
+    assert json.loads(hsm("info", "folder", "--json")[0])["kind"] == "features"
 
 
 @pytest.mark.parametrize("recipe", ["bow", "vlad"])

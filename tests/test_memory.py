@@ -141,5 +141,6 @@ def test_limits_under_a_memory_cap(tmp_path):
                 call()
             except (MemoryError, ValueError) as error:
                 print(type(error).__name__)
-        print(hsm_rs.HSMClassifier(tol=0.1).fit(X, y).store_, *hsm_rs.read_image(photo).shape)
-    """) == ["MemoryError"] * 3 + ["ValueError", "primal", "427", "640"]
+        store = hsm_rs.HSMClassifier(tol=0.1).fit(X, y).store_
+        print(store == "gram", *hsm_rs.read_image(photo).shape)
+    """) == ["MemoryError"] * 3 + ["ValueError", "False", "427", "640"]

@@ -95,7 +95,7 @@ def test_flat_estimators_are_fed_through_flatten(sparse_output, images, tmp_path
         (make_pipeline(encoder, hsm_rs.Flatten()), ["file"]), remainder="passthrough"
     )
     assert (
-        make_pipeline(both, LogisticRegression(C=100, max_iter=1000))
+        make_pipeline(both, LogisticRegression(alpha=0.01, max_iter=1000))
         .fit(frame, images[1])
         .score(frame, images[1])
         > 0.9

@@ -43,8 +43,6 @@ def descriptors(scenes):
         "VLFeat vl_dsift",
         ours,
         theirs / CORES,
-        4,
-        8,
         note,
     )
 
@@ -61,8 +59,6 @@ def descriptors(scenes):
         "scikit-image",
         ours,
         theirs / CORES,
-        10,
-        30,
         f"mean difference {difference:.0e}",
     )
 
@@ -83,7 +79,7 @@ def words(scenes):
         min(peers, key=peers.get),
     )
     note = f"{len(points) / ours / 1e6:.1f} M descriptors/s; {same:.3%} equal to scikit-learn's"
-    yield Row(f"Nearest of 1000 words, {len(points):,} x 128", name, ours, peers[name], 2, 3, note)
+    yield Row(f"Nearest of 1000 words, {len(points):,} x 128", name, ours, peers[name], note)
 
     model = KMeans(1000, init=start, n_init=1, max_iter=iterations, tol=0)
     other = faiss.Kmeans(128, 1000, niter=iterations, max_points_per_centroid=10**6)
@@ -104,8 +100,6 @@ def words(scenes):
         name,
         ours / iterations,
         peers[name],
-        2,
-        3,
         f"objective {ratio:.4f} of scikit-learn's",
     )
 
@@ -148,8 +142,6 @@ def lasso(scenes):
         "SPAMS",
         best(learn),
         theirs,
-        5,
-        10,
         f"held-out objective {ratio:.4f} of the peer's",
     )
 
@@ -161,7 +153,7 @@ def lasso(scenes):
         spams.lasso(held.T, D=atoms.T, **options).T.toarray(), atoms
     )
     note = f"{len(held) / ours / 1e3:.0f} k descriptors/s; objective {ratio:.6f} of the peer's"
-    yield Row(f"Lasso codes of {len(held):,} descriptors", "SPAMS", ours, theirs, 5, 10, note)
+    yield Row(f"Lasso codes of {len(held):,} descriptors", "SPAMS", ours, theirs, note)
 
 
 def mixtures(scenes):
@@ -196,8 +188,6 @@ def mixtures(scenes):
         "scikit-learn",
         best(em) / iterations,
         theirs / iterations,
-        4,
-        8,
         note,
     )
 
@@ -216,8 +206,6 @@ def mixtures(scenes):
         "scikit-image",
         best(lambda: encoder.transform(items)),
         theirs,
-        4,
-        8,
         f"cosine to the peer's {cosine:.4f}",
     )
 
@@ -234,5 +222,4 @@ def mixtures(scenes):
         "faiss + NumPy",
         best(lambda: encoder.transform(items)),
         best(lambda: [vlad(part) for _, part in items]),
-        2,
     )

@@ -16,17 +16,17 @@ from pathlib import Path
 
 #: Each table's comparisons, as module.function.
 TABLES = {
-    "targets": [
+    "peers": [
         *("pipeline.files_to_predictions", "learning.scene_fit", "learning.sun_fit"),
         *("learning.many_small", "learning.exact_gram", "coding.descriptors", "coding.words"),
         *("coding.lasso", "coding.mixtures", "reading.libsvm_text"),
     ],
-    "memory": ["learning.stream_scaling", "pipeline.encoding_memory"],
-    "wide": ["wide.features", "wide.others"],
-    "avx2": [
-        *("learning.scene_fit", "learning.exact_gram", "coding.descriptors", "coding.words"),
-        *("coding.lasso", "coding.mixtures"),
+    "scale": ["scale.dense_fit", "scale.compact_query", "scale.exact_query"],
+    "memory": [
+        *("scale.beyond_memory", "scale.encoding_disk", "scale.tag_affinity"),
+        "pipeline.encoding_memory",
     ],
+    "wide": ["wide.features", "wide.others"],
 }
 #: What holds each side to AVX2. VLFeat and SPAMS use nothing wider anyway.
 AVX2 = {
@@ -57,47 +57,27 @@ def clean_environment():
 
 
 def duration(seconds):
-    return (
-        ""
-        if seconds is None
-        else f"{seconds:,.3g} s"
-        if 1 <= seconds < 999
-        else f"{seconds:,.0f} s"
-        if seconds >= 1
-        else f"{1e3 * seconds:.3g} ms"
-    )
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{1e3 * seconds:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"
+
+
+def ratio(row):
+    if row.theirs is None:
+        return ""
+    value = row.theirs / row.ours
+    return f"{value:.{0 if value >= 20 else 1 if value >= 1 else 2}f}x"
 
 
 def cells(row):
-    ratio = None if row.theirs is None else row.theirs / row.ours
-    shown = (
-        ""
-        if ratio is None
-        else f"{ratio:.0f}x"
-        if ratio >= 20
-        else f"{ratio:.1f}x"
-        if ratio >= 1
-        else f"{ratio:.2f}x"
-    )
-    targets = " / ".join(f"{target}x" for target in (row.must, row.goal) if target)
-    missed = " (missed)" if row.must and ratio < row.must else ""
-    return [
-        row.work,
-        duration(row.ours),
-        row.peer,
-        duration(row.theirs),
-        f"**{shown}**{missed}" if shown else "",
-        targets,
-        row.note,
-    ]
+    return [row.work, duration(row.ours), row.peer, duration(row.theirs), ratio(row), row.note]
 
 
 def markdown(rows):
-    lines = [
-        ["Work", "Ours", "Peer", "Its time", "Ratio", "Must / goal", "Notes"],
-        *map(cells, rows),
-    ]
-    used = [i for i in range(7) if any(line[i] for line in lines[1:])]
+    lines = [["Work", "Ours", "Peer", "Its time", "Ratio", "Notes"], *map(cells, rows)]
+    used = [i for i in range(len(lines[0])) if any(line[i] for line in lines[1:])]
     lines = [[line[i] for i in used] for line in lines]
     lines.insert(1, ["---"] * len(used))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -110,7 +90,7 @@ def pivoted(rows):
         if match := re.fullmatch(r"(.*), (tiny|usual|10x), (\w+)", row.work):
             work, size, form = match.groups()
             lines.setdefault((work, form, row.peer), {})[size] = (
-                f"{cells(row)[4]} ({duration(row.ours)})"
+                f"{ratio(row)} ({duration(row.ours)})"
             )
         else:
             rest.append(row)
@@ -144,11 +124,11 @@ def run_table(args):
         module, function = name.split(".")
         if not args.only or function in args.only:
             for row in getattr(import_module(module), function)(scenes):
-                print(" | ".join(filter(None, cells(row))).replace("**", ""), flush=True)
+                print(" | ".join(filter(None, cells(row))), flush=True)
                 rows.append(row)
     if args.write:
         marked = re.compile(rf"(<!-- {table} -->\n).*?(<!-- /{table} -->)", re.DOTALL)
-        text = f"{pivoted(rows)}\n" + f"\nMeasured on {machine()}\n" * (table == "targets")
+        text = f"{pivoted(rows)}\n" + f"\nMeasured on {machine()}\n" * (table == "peers")
         args.write.write_text(marked.sub(lambda m: m[1] + text + m[2], args.write.read_text()))
 
 
@@ -159,12 +139,13 @@ def main():
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--only", nargs="+", help="run some comparisons, such as scene_fit")
     choice.add_argument("--write", type=Path, help="replace the tables in this Markdown file")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--prepared", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.prepared:
         return run_table(args)
     for table in args.tables:  # libraries read the environment as they load
-        environment = clean_environment() | (AVX2 if table == "avx2" else {})
+        environment = clean_environment() | (AVX2 if args.avx2 else {})
         subprocess.run(
             [sys.executable, *sys.argv, "--tables", table, "--prepared"],
             env=environment,

@@ -1,5 +1,7 @@
 """Kernels, training and prediction against their peers."""
 
+from functools import partial
+
 import numpy as np
 import vlfeat
 from inputs import synthetic
@@ -43,9 +45,9 @@ def scene_fit(scenes):
             best(lambda: peer.fit(flatten(train), y), least=1),
         )
         note = accuracies(scenes.y_test, ours.predict(test), peer.predict(flatten(test)))
-        yield Row(f"Whole HSM fit, {size}, {form} input", PEER, *seconds, 15, 25, note)
+        yield Row(f"Whole HSM fit, {size}, {form} input", PEER, *seconds, note)
         seconds = best(lambda: ours.predict(test)), best(lambda: peer.predict(flatten(test)))
-        yield Row(f"Predict {len(test):,} images, {form} input", PEER, *seconds, 30, 60)
+        yield Row(f"Predict {len(test):,} images, {form} input", PEER, *seconds)
 
     yield from compare("dense", X.toarray(), Z.toarray(), lambda a: a.reshape(len(a), -1))
     yield from compare("sparse", X, Z, lambda a: a.matrix)
@@ -73,7 +75,7 @@ def scene_fit(scenes):
 
 
 def _memory_note(model, grown, X):
-    size = model.model_.weights.nbytes + model.alpha_.nbytes
+    size = model.model_.weights.nbytes
     given = X.matrix.data.nbytes + X.matrix.indices.nbytes
     extra = f"{(grown - size) / 1e9:.2f} GB"
     return f"{model.store_} store, {extra} beyond the input ({given / 1e9:.2f} GB) and the model"
@@ -111,43 +113,25 @@ def sun_fit(_):
         f"{PEER}, 10 classes scaled",
         seconds,
         theirs,
-        12,
-        25,
         note,
     )
-
-
-_SMALL = (8, 256, 0.2, 10, 0.4)
 
 
 def many_small(_):
-    (X, y), (Z, truth) = synthetic(200_000, *_SMALL, seed=0), synthetic(10_000, *_SMALL, seed=1)
-    seconds, model, grown = with_memory(lambda: HSMClassifier().fit(X, y))
-    theirs, peer = once(lambda: spm(model.C_).fit(X.matrix, y))
-    note = accuracies(truth, model.predict(Z), peer.predict(Z.matrix))
-    note += f"; {_memory_note(model, grown, X)}"
-    yield Row(
-        "Many small images, 200,000 x 8 x 256, 20% dense, 10 classes (synthetic)",
-        PEER,
-        seconds,
-        theirs,
-        3,
-        6,
-        note,
-    )
-
-
-def stream_scaling(_):
+    shape = (8, 256, 0.2, 10, 0.4)
+    Z, truth = synthetic(10_000, *shape, seed=1)
     for n in (20_000, 200_000):
-        X, y = synthetic(n, *_SMALL, seed=0)
-        seconds, model, grown = with_memory(lambda: HSMClassifier(store="stream").fit(X, y))  # noqa: B023
-        note = f"{model.n_iter_} passes, {1e3 * seconds / model.n_iter_:.0f} ms each; "
-        note += _memory_note(model, grown, X)
-        yield Row(f"Streaming fit of {n:,} such images", "", seconds, None, note=note)
+        X, y = synthetic(n, *shape, seed=0)
+        seconds, model, grown = with_memory(partial(HSMClassifier().fit, X, y))
+        theirs, peer = once(partial(spm(model.C_).fit, X.matrix, y))
+        note = accuracies(truth, model.predict(Z), peer.predict(Z.matrix))
+        note += f"; {_memory_note(model, grown, X)}"
+        work = f"Many small images, {n:,} x 8 x 256, 20% dense, 10 classes (synthetic)"
+        yield Row(work, PEER, seconds, theirs, note)
 
 
 def exact_gram(scenes):
-    X, Y = np.random.default_rng(0).random((2, 1000, 3000), np.float32)
+    X, Y = np.random.default_rng(0).random((2, 403, 20_011), np.float32)
     for kernel in ("chi2", "hi"):
         assert np.allclose(
             hsm_kernel(X[:9], Y, kernel=kernel), vlfeat.all_pairs(X[:9], Y, kernel), rtol=1e-4
@@ -156,14 +140,12 @@ def exact_gram(scenes):
             best(lambda k=kernel: hsm_kernel(X, Y, kernel=k)),
             best(lambda k=kernel: vlfeat.all_pairs(X, Y, k)),
         )
-        note = f"{3 / ours / CORES:.0f} G terms/s a core"
+        note = f"{403**2 * 20_011e-9 / ours / CORES:.0f} G terms/s a core"
         yield Row(
-            f"Exact dense Gram, {kernel}, 1000 x 1000 x 3000",
+            f"Exact dense Gram, {kernel}, 403 x 403 x 20,011",
             "VLFeat all-pairs",
             ours,
             theirs / CORES,
-            10,
-            20,
             note,
         )
 
@@ -187,6 +169,4 @@ def exact_gram(scenes):
             "VLFeat all-pairs, then weighted",
             ours,
             theirs / CORES,
-            50,
-            150,
         )

@@ -14,14 +14,12 @@ CORES = cpu_count()
 
 @dataclass
 class Row:
-    """Seconds on each side. `must` and `goal` are targets for their ratio."""
+    """Seconds on each side."""
 
     work: str
     peer: str
     ours: float
     theirs: float | None
-    must: float | None = None
-    goal: float | None = None
     note: str = ""
 
 

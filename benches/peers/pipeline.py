@@ -92,8 +92,6 @@ def files_to_predictions(scenes):
         PEER,
         ours,
         theirs,
-        3,
-        6,
         accuracies(scenes.y_test, predicted, expected),
     )
 
@@ -106,7 +104,7 @@ def files_to_predictions(scenes):
         options = ("-o", saved, "--recipe", "bow")
         seconds = once(lambda: command("-m", "hsm_rs", "train", labels, *options))[0]
         seconds += once(lambda: command("-m", "hsm_rs", "predict", saved, *scenes.test))[0]
-        yield Row("The same by `hsm train` and `hsm predict`", PEER, seconds, theirs, 3, 6)
+        yield Row("The same by `hsm train` and `hsm predict`", PEER, seconds, theirs)
         seconds = best(lambda: command("-m", "hsm_rs", "predict", saved, scenes.test[0]))
         yield Row(
             "`hsm predict` of one image, start to finish",

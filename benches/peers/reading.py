@@ -21,4 +21,4 @@ def libsvm_text(scenes):
             ours = partial(read_features, path, n_regions=31, width=31 * words, zero_based=True)
             theirs = partial(load_svmlight_file, path, dtype=np.float32)
             work = f"Reading {path.stat().st_size / 1e6:,.0f} MB of LIBSVM text"
-            yield Row(work, "`load_svmlight_file`", best(ours), best(theirs), 10, 25)
+            yield Row(work, "`load_svmlight_file`", best(ours), best(theirs))

@@ -55,7 +55,7 @@ def compact_query(_):
 
 
 def exact_query(scenes):
-    for name in ("fast", "vlad"):
+    for name in ("fast", "bow", "vlad"):
         recipe = hsm_rs.make_recipe(name, random_state=0)
         X = recipe[0].fit_transform(scenes.train, scenes.y)
         queries = recipe[0].transform(scenes.test[::29][:100])

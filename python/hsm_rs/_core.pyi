@@ -21,6 +21,8 @@ SEGMENT: int
 
 @final
 class Job:
+    @property
+    def threads(self) -> int: ...
     def __new__(
         cls,
         threads: int,
@@ -205,6 +207,7 @@ def most_similar(
 def kmeans(
     job: Job, points: ndarray, words: ndarray, max_iter: int, tol: float
 ) -> tuple[ndarray, float]: ...
+def nearest_distances(job: Job, points: ndarray, words: ndarray) -> ndarray: ...
 def nearest_words(job: Job, points: ndarray, words: ndarray, k: int) -> ndarray: ...
 def fit_mixture(
     job: Job, points: ndarray, mixture: Mixture, floors: ndarray, max_iter: int, tol: float

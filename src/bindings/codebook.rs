@@ -23,6 +23,22 @@ pub fn kmeans<'py>(
     Ok((clustering.labels.into_pyarray(py), clustering.mean_squared_distance))
 }
 
+fn neighbours(
+    py: Python,
+    job: &Job,
+    (points, words): (Input<f32>, Input<f32>),
+    k: usize,
+) -> PyResult<impl Iterator<Item = Neighbour> + use<>> {
+    let (dimension, points, words) = (row_len(&words), read(&points)?, read(&words)?);
+    job.run(py, |ctx| {
+        let words = Words::new(ctx.level(), words, dimension)?;
+        words.check_neighbours(k)?;
+        let mut nearest = vec![Neighbour::default(); points.len() / dimension * k];
+        words.nearest(ctx, points, k, &mut nearest)?;
+        Ok(nearest.into_iter())
+    })
+}
+
 /// Returns the `k` nearest words of each point in turn.
 #[pyfunction]
 pub fn nearest_words<'py>(
@@ -32,15 +48,19 @@ pub fn nearest_words<'py>(
     words: Input<f32>,
     k: usize,
 ) -> PyResult<Bound<'py, PyArray1<u32>>> {
-    let (dimension, points, words) = (row_len(&words), read(&points)?, read(&words)?);
-    let nearest = job.run(py, |ctx| {
-        let words = Words::new(ctx.level(), words, dimension)?;
-        words.check_neighbours(k)?;
-        let mut nearest = vec![Neighbour::default(); points.len() / dimension * k];
-        words.nearest(ctx, points, k, &mut nearest)?;
-        Ok(nearest.iter().map(|n| n.word).collect::<Vec<_>>())
-    })?;
-    Ok(nearest.into_pyarray(py))
+    Ok(PyArray1::from_iter(py, neighbours(py, job, (points, words), k)?.map(|n| n.word)))
+}
+
+/// Returns each point's squared distance from the nearest word.
+#[pyfunction]
+pub fn nearest_distances<'py>(
+    py: Python<'py>,
+    job: &Job,
+    points: Input<f32>,
+    words: Input<f32>,
+) -> PyResult<Bound<'py, PyArray1<f32>>> {
+    let nearest = neighbours(py, job, (points, words), 1)?;
+    Ok(PyArray1::from_iter(py, nearest.map(|n| n.squared_distance)))
 }
 
 /// Python's `Mixture`.

@@ -40,13 +40,14 @@ impl Job {
     fn new(threads: usize, reserve: Py<PyAny>, report: Option<Py<PyAny>>) -> Self {
         Self { threads, reserve, report }
     }
-}
 
-impl Job {
+    #[getter]
     pub fn threads(&self) -> usize {
         self.threads
     }
+}
 
+impl Job {
     /// Raises MemoryError unless `bytes` are free. Failing to allocate would abort the process.
     pub fn reserve(&self, py: Python, bytes: usize, purpose: &str, remedy: &str) -> PyResult<()> {
         self.reserve.call1(py, (bytes, purpose, remedy)).map(drop)

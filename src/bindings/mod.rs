@@ -33,7 +33,9 @@ mod _core {
 
     #[pymodule_export]
     use super::{
-        codebook::{fit_mixture, kmeans, lasso_codes, learn_dictionary, nearest_words},
+        codebook::{
+            fit_mixture, kmeans, lasso_codes, learn_dictionary, nearest_distances, nearest_words,
+        },
         encoding::{
             Code, Descriptor, Encoder, Normalisation, Patches, Projection, opponent_planes,
         },

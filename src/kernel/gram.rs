@@ -88,14 +88,8 @@ fn gram<T: Real, K: Term, P: Preparation<T>>(
     let panels = Panels::new(ctx.level(), term, r, map);
     let triangle = right.is_none() && r.transposed() == *r;
 
-    let first_cut = plan::<T>(
-        ctx,
-        K::BILINEAR,
-        precision,
-        r,
-        (x, right.map(|right| right.0)),
-        map.components(),
-    );
+    let first_cut =
+        plan::<T, K>(ctx, precision, r, (x, right.map(|right| right.0)), map.components());
 
     let step = first_cut.words.len();
     let panel_count = x.rows().div_ceil(width);

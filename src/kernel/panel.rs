@@ -2,12 +2,12 @@
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::additive::{Product, Term};
+use super::additive::{Product, Summed, Term};
 use super::block::Block;
 use super::chunking::{Chunking, Storage};
 use super::rounded::RoundedPanel;
 use super::{Preparation, Relationship};
-use crate::linalg::{Accumulate, panel_product, panel_width};
+use crate::linalg::{panel_product, panel_width};
 use crate::runtime::{Aligned, Level, Real, Vector};
 
 /// The running sums of one line of a panel, held in registers.
@@ -50,6 +50,7 @@ impl<S: Simd, T: Real> Line<S, T> {
 pub(super) struct Panel<T> {
     lines: Aligned<T>,
     len: usize,
+    images: usize,
     /// One word's lines, before mixing.
     word: Aligned<T>,
     rounded: RoundedPanel,
@@ -95,6 +96,7 @@ impl<T: Real, K: Term> Panels<T, K> {
         }
         let slot = self.components * panel_width::<T>();
         panel.len = cut.slots(chunk) * slot;
+        panel.images = block.rows;
         let lines = panel.lines.scratch(panel.len);
         dispatch!(self.level, _ => block.unpack(chunk, cut, self.blank, lines));
         if K::BILINEAR && !self.identity {
@@ -141,16 +143,12 @@ impl<T: Real, K: Term> Panels<T, K> {
             let panel = &panel.rounded;
             return dispatch!(self.level, simd => add_rounded(simd, panel, block, chunk, tile));
         }
+        let images = panel.images;
         let panel = &panel.lines[..panel.len];
         if cut.storage == Storage::Dense {
             let rows = (block.values(chunk, 0..block.rows), panel.len() / width);
-            panel_product::<T, Accumulate>(
-                self.level,
-                block.rows,
-                rows,
-                (panel, width),
-                (tile, width),
-            );
+            let how = (self.level, Summed(self.term));
+            panel_product(how, block.rows, rows, (panel, images), (tile, width));
         } else if K::BILINEAR {
             dispatch!(self.level, simd => specialise!(components in [1, 2, 3] => {
                 Self::add_products(simd, components, panel, block, chunk, tile)

@@ -1,16 +1,17 @@
 //! How a Gram product is stored and cut, so that each part stays in the right cache.
 
 use super::Relationship;
+use super::additive::Term;
 use super::chunking::{Chunking, Storage};
 use crate::Context;
 use crate::matrix::{Features, density};
 use crate::runtime::Real;
 
-/// Above this share of non-zeros the dense product beats the sparse one, or twice it the rounded.
-const DENSE_FROM: f64 = 0.35;
-/// Lines in a panel that stays in the first-level cache, and in the second: at 256 bytes a line,
-/// 32 KiB and 512 KiB.
-const LINES: (usize, usize) = (128, 2048);
+/// Lines in a panel that stays in the first-level cache, and in half of a small second-level one:
+/// at 256 bytes a line, 32 KiB and 256 KiB.
+const LINES: (usize, usize) = (128, 1024);
+/// The lines of a sparse panel that a row should meet. More gain less than the cache that they take.
+const MET: f64 = 100.0;
 /// The least and the most memory for packed images, unless a quarter of the Gram matrix is more.
 /// Less stays in cache, and costs fewer page faults.
 const PACKED_BYTES: (usize, usize) = (4 << 20, 48 << 20);
@@ -26,9 +27,8 @@ pub enum Precision {
 }
 
 /// The cut of the words that are packed first; the rest follow in ranges of the same length.
-pub(super) fn plan<T: Real>(
+pub(super) fn plan<T: Real, K: Term>(
     ctx: &Context,
-    bilinear: bool,
     precision: Precision,
     r: &Relationship,
     (x, y): (&Features, Option<&Features>),
@@ -39,14 +39,18 @@ pub(super) fn plan<T: Real>(
     let share = density(ctx, other);
     // A small panel pays off only if each row has enough work in it.
     let reuse = share * r.nonzeros() as f64 / regions as f64;
-    let (storage, lines) = if !bilinear {
-        (Storage::Sparse, if reuse > 0.5 { LINES.0 } else { LINES.1 })
-    } else if precision == Precision::Rounded && components == 2 && share <= 2.0 * DENSE_FROM {
-        (Storage::Rounded, LINES.1)
-    } else if share > DENSE_FROM {
+    let long = ((MET / share) as usize).clamp(LINES.1 / 2, LINES.1);
+    let (storage, lines) = if !K::BILINEAR && r.is_identity() && share > dense_from::<K>() {
+        (Storage::Dense, LINES.0)
+    } else if !K::BILINEAR {
+        (Storage::Sparse, if reuse > 0.5 { LINES.0 } else { long })
+    } else if precision == Precision::Rounded && components == 2 && share <= 2.0 * dense_from::<K>()
+    {
+        (Storage::Rounded, long)
+    } else if share > dense_from::<K>() {
         (Storage::Dense, 2 * LINES.0)
     } else {
-        (Storage::Sparse, LINES.1)
+        (Storage::Sparse, long)
     };
     let shift = (lines / (regions * components)).max(1).ilog2();
 
@@ -66,4 +70,10 @@ pub(super) fn plan<T: Real>(
     let words = ((RUN / share) as usize).clamp(within(PACKED_BYTES.0), within(PACKED_BYTES.1));
     let words = words.clamp(1, x.words()).next_multiple_of(1 << shift);
     Chunking { words: 0..words, shift, regions, storage }
+}
+
+/// Above this share of non-zeros the dense product beats the sparse one, or twice it the rounded.
+/// It saves loads, which matter less the more a term costs.
+fn dense_from<K: Term>() -> f64 {
+    K::COST as f64 / (K::COST as f64 + 1.85)
 }

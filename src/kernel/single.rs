@@ -1,7 +1,8 @@
 //! The exact kernel of one image with many, which are read as they lie.
 //!
-//! A Gram product packs both sides, and one image cannot repay that. Here the one image's regions
-//! lie across the vector lanes, so a non-zero of another meets all of them in an operation or two.
+//! A Gram product packs both sides, and one image cannot repay that. Here the others are taken a
+//! region at a time. The one image's regions that R pairs with it lie across the vector lanes, so a
+//! non-zero meets all of them in an operation or two.
 
 use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
@@ -13,94 +14,77 @@ use crate::matrix::{Entries, Features};
 use crate::runtime::{Aligned, Vector};
 use crate::{Context, Result};
 
-/// The regions are padded to a multiple of the widest vector.
-const LANES: usize = 16;
-
-/// The one image, and R. Both have a line of `stride` values, one for each of its regions.
-struct Query {
-    kernel: Kernel,
-    stride: usize,
-    /// The prepared values of each word.
-    words: Aligned<f32>,
-    /// The weights with each region of another image.
-    weights: Aligned<f32>,
+/// Some regions of the one image, in groups of a vector's length.
+#[derive(Default)]
+struct Partners {
+    regions: Vec<usize>,
+    /// The prepared values, by group, word and lane. Spare lanes repeat the last region.
+    values: Aligned<f32>,
+    /// By group and lane.
+    weights: Vec<f32>,
 }
 
-impl Query {
+impl Partners {
+    /// Becomes `column` of R. `prepared` is the whole image, of `words` in a region.
     #[inline(always)]
-    fn new<S: Simd>(simd: S, kernel: Kernel, r: &Relationship, x: &Features) -> Self {
-        let stride = x.regions().next_multiple_of(LANES);
-        let mut entries = Entries::<f32>::default();
-        x.nonzeros(simd, 0, 0..x.width(), &mut entries);
-        let mut values = vec![0.0; x.words() * stride];
-        for (&column, &value) in entries.columns().iter().zip(entries.values()) {
-            values[column as usize % x.words() * stride + column as usize / x.words()] = value;
+    fn choose<S: Simd>(&mut self, _: S, column: &[(usize, f64)], prepared: &[f32], words: usize) {
+        let lanes = S::f32s::LEN;
+        self.weights.clear();
+        self.weights.extend(column.iter().map(|entry| entry.1 as f32));
+        self.weights.resize(column.len().next_multiple_of(lanes), 0.0);
+        let regions: Vec<_> = column.iter().map(|entry| entry.0).collect();
+        if regions == self.regions {
+            return;
         }
-        let mut words = Aligned::zeros(values.len());
-        kernel.apply(simd, &values, &mut words);
-        let mut weights = Aligned::zeros(x.regions() * stride);
-        for p in 0..x.regions() {
-            r.row(p).iter().for_each(|&(q, weight)| weights[q * stride + p] = weight as f32);
-        }
-        Self { kernel, stride, words, weights }
-    }
-
-    /// k with one region of another image, for a vector of this one's regions from `first`.
-    /// The other's `columns` count from `base`, and its `values` are prepared.
-    #[inline(always)]
-    fn region_kernels<S: Simd>(
-        &self,
-        (simd, term): (S, impl Term),
-        first: usize,
-        (base, columns): (usize, &[u32]),
-        values: &[f32],
-    ) -> Vector<f32, S> {
-        let lanes = Vector::<f32, S>::LEN;
-        let words = &self.words[first..];
-        let mut sums = [Vector::<f32, S>::splat(simd, 0.0); 4];
-        let whole = columns.len() / 4 * 4;
-        for (span, ways) in [(0..whole, 4), (whole..columns.len(), 1)] {
-            let values = values[span.clone()].chunks_exact(ways);
-            for (columns, values) in columns[span].chunks_exact(ways).zip(values) {
-                for ((sum, &column), &value) in sums.iter_mut().zip(columns).zip(values) {
-                    let own = &words[(column as usize - base) * self.stride..][..lanes];
-                    let own = Vector::<f32, S>::from_slice(simd, own);
-                    *sum = term.add::<S, f32>(*sum, 1.0, own, Vector::<f32, S>::splat(simd, value));
-                }
+        let groups =
+            self.values.scratch(self.weights.len() * words).chunks_exact_mut(lanes * words);
+        for (values, regions) in groups.zip(regions.chunks(lanes)) {
+            for lane in 0..lanes {
+                let region = &prepared[regions[lane.min(regions.len() - 1)] * words..];
+                values.chunks_exact_mut(lanes).zip(region).for_each(|(out, &x)| out[lane] = x);
             }
         }
-        (sums[0] + sums[1]) + (sums[2] + sums[3])
+        self.regions = regions;
     }
 
+    /// The weighted kernels with another image's region, of prepared `values` at `columns`.
     #[inline(always)]
     fn kernel_with<S: Simd>(
         &self,
         (simd, term): (S, impl Term),
-        (y, row): (&Features, usize),
-        (entries, prepared): &mut (Entries<f32>, Aligned<f32>),
+        (first, words): (usize, usize),
+        (columns, values): (&[u32], &[f32]),
     ) -> f32 {
-        let lanes = Vector::<f32, S>::LEN;
-        let mut total = Vector::<f32, S>::splat(simd, 0.0);
-        let mut bookmark = 0;
-        for (q, weights) in self.weights.chunks_exact(self.stride).enumerate() {
-            let all_words = y.columns_of(q, &(0..y.words()));
-            y.next_nonzeros(simd, (row, &mut bookmark), all_words, None, entries);
-            let prepared = prepared.scratch(entries.values().len());
-            self.kernel.apply(simd, entries.values(), prepared);
-            for (i, weights) in weights.chunks_exact(lanes).enumerate() {
-                let weights = Vector::<f32, S>::from_slice(simd, weights);
-                if weights.simd_ne(0.0).any_true() {
-                    let columns = (q * y.words(), entries.columns());
-                    let sums = self.region_kernels((simd, term), i * lanes, columns, prepared);
-                    total = sums.mul_add(weights, total);
+        let lanes = S::f32s::LEN;
+        let zero = Vector::<f32, S>::splat(simd, 0.0);
+        let whole = columns.len() / 4 * 4;
+        let mut total = zero;
+        let groups = self.values.chunks_exact(lanes * words).zip(self.weights.chunks_exact(lanes));
+        for (group, weights) in groups {
+            let mut sums = [zero; 4];
+            for (span, ways) in [(0..whole, 4), (whole..columns.len(), 1)] {
+                let values = values[span.clone()].chunks_exact(ways);
+                for (columns, values) in columns[span].chunks_exact(ways).zip(values) {
+                    for ((sum, &column), &value) in sums.iter_mut().zip(columns).zip(values) {
+                        let start = column.wrapping_sub(first as u32) as usize * lanes;
+                        let own = Vector::<f32, S>::from_slice(simd, &group[start..start + lanes]);
+                        *sum = term.add::<S, f32>(
+                            *sum,
+                            1.0,
+                            own,
+                            Vector::<f32, S>::splat(simd, value),
+                        );
+                    }
                 }
             }
+            let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            total = sum.mul_add(Vector::<f32, S>::from_slice(simd, weights), total);
         }
         total.reduce_sum()
     }
 }
 
-/// Writes `K(x, y_j)` for the one image `x` and each image of `y`.
+/// Adds `K(x, y_j)` for the one image `x` to `out[j]`.
 pub fn single_gram(
     ctx: &Context,
     kernel: Kernel,
@@ -113,12 +97,32 @@ pub fn single_gram(
     check_length("the queries", x.rows(), 1)?;
     check_length("R's rows", r.regions(), x.regions())?;
     check_length("the output", out.len(), y.rows())?;
-    let query = dispatch!(ctx.level(), simd => Query::new(simd, kernel, r, x));
-    with_term!(kernel, term => ctx.run(0, || {
-        let rows = out.par_iter_mut().enumerate().with_min_len((1usize << 16).div_ceil(y.width()));
-        rows.try_for_each_init(Default::default, |scratch, (row, out)| {
-            *out = dispatch!(ctx.level(), simd => query.kernel_with((simd, term), (y, row), scratch));
+    let (level, words) = (ctx.level(), x.words());
+    let mut values = vec![0.0; x.width()];
+    let mut prepared = values.clone();
+    dispatch!(level, simd => {
+        x.copy_dense(simd, 0, 0..x.width(), None, &mut Entries::default(), &mut values);
+        kernel.apply(simd, &values, &mut prepared);
+    });
+    let transposed = r.transposed();
+    let mut partners = Partners::default();
+    let mut bookmarks = vec![0; y.rows()];
+    with_term!(kernel, term => ctx.run(0, || (0..r.regions()).try_for_each(|q| {
+        dispatch!(level, simd => partners.choose(simd, transposed.row(q), &prepared, words));
+        let add = |(entries, buffer): &mut (Entries<f32>, Aligned<f32>), (place, out): (_, &mut f32)| {
+            let columns = y.columns_of(q, &(0..words));
+            let other = dispatch!(level, simd => {
+                y.next_nonzeros(simd, place, columns, None, entries);
+                let other = buffer.scratch(entries.values().len());
+                kernel.apply(simd, entries.values(), other);
+                (entries.columns(), &*other)
+            });
+            *out += dispatch!(level, simd => {
+                partners.kernel_with((simd, term), (q * words, words), other)
+            });
             ctx.check()
-        })
-    }))
+        };
+        let images = bookmarks.par_iter_mut().enumerate().zip(&mut *out);
+        images.with_min_len((1usize << 16).div_ceil(words)).try_for_each_init(Default::default, add)
+    })))
 }

@@ -1,12 +1,13 @@
 //! Dense products and vector operations.
 
 mod integers;
+mod lanes;
 mod product;
 mod quantised;
 mod vector;
 
 pub(crate) use integers::{ROUNDING_SHIFT, pack_pair, rounded_bits};
-pub(crate) use product::{Accumulate, Arithmetic, panel_product};
+pub(crate) use product::{Arithmetic, panel_product};
 pub use product::{Packed, panel_width};
 pub(crate) use quantised::{Estimate, Quantised, Scratch as QuantisedScratch};
 pub(crate) use vector::{

@@ -14,39 +14,40 @@ pub const fn panel_width<T>() -> usize {
 }
 
 /// What a product does with its numbers.
-pub(crate) trait Arithmetic<T: Real> {
-    fn multiply_add<S: Simd>(sum: Vector<T, S>, left: T, right: Vector<T, S>) -> Vector<T, S>;
+pub(crate) trait Arithmetic<T: Real>: Copy {
+    /// Whether a step needs several registers of its own, which leaves few for sums.
+    const IS_LONG: bool = false;
 
-    /// What replaces `old` in the output.
-    fn finish<S: Simd>(old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S>;
-}
-
-/// `out += a * b` in floating point.
-pub(crate) struct Accumulate;
-
-impl<T: Real> Arithmetic<T> for Accumulate {
     #[inline(always)]
-    fn multiply_add<S: Simd>(sum: Vector<T, S>, left: T, right: Vector<T, S>) -> Vector<T, S> {
+    fn multiply_add<S: Simd>(
+        self,
+        sum: Vector<T, S>,
+        left: T,
+        right: Vector<T, S>,
+    ) -> Vector<T, S> {
         right.mul_add(left, sum)
     }
 
+    /// What replaces `old` in the output.
     #[inline(always)]
-    fn finish<S: Simd>(old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S> {
+    fn finish<S: Simd>(self, old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S> {
         old + sum
     }
 }
 
+/// `out += a * b` in floating point.
+#[derive(Clone, Copy)]
+struct Accumulate;
+
+impl<T: Real> Arithmetic<T> for Accumulate {}
+
 /// `out = a * b` in floating point.
+#[derive(Clone, Copy)]
 struct Overwrite;
 
 impl<T: Real> Arithmetic<T> for Overwrite {
     #[inline(always)]
-    fn multiply_add<S: Simd>(sum: Vector<T, S>, left: T, right: Vector<T, S>) -> Vector<T, S> {
-        right.mul_add(left, sum)
-    }
-
-    #[inline(always)]
-    fn finish<S: Simd>(_old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S> {
+    fn finish<S: Simd>(self, _old: Vector<T, S>, sum: Vector<T, S>) -> Vector<T, S> {
         sum
     }
 }
@@ -54,7 +55,7 @@ impl<T: Real> Arithmetic<T> for Overwrite {
 /// Adds `ROWS` rows of `a` times `VECTORS` vectors of the panel, from `column`, to `out`.
 #[inline(always)]
 fn tile<S: Simd, T: Real, A: Arithmetic<T>, const ROWS: usize, const VECTORS: usize>(
-    simd: S,
+    (simd, arithmetic): (S, A),
     (a, a_stride): (&[T], usize),
     panel: &[T],
     column: usize,
@@ -76,21 +77,21 @@ fn tile<S: Simd, T: Real, A: Arithmetic<T>, const ROWS: usize, const VECTORS: us
         }
         for (sums, row) in sums.iter_mut().zip(rows) {
             for (sum, right) in sums.iter_mut().zip(right) {
-                *sum = A::multiply_add::<S>(*sum, row[k], right);
+                *sum = arithmetic.multiply_add::<S>(*sum, row[k], right);
             }
         }
     }
     for (i, sums) in sums.into_iter().enumerate() {
         let out = &mut out[i * out_stride + column..][..VECTORS * lanes];
         for (sum, out) in sums.into_iter().zip(out.chunks_exact_mut(lanes)) {
-            A::finish::<S>(Vector::<T, S>::from_slice(simd, out), sum).store_slice(out);
+            arithmetic.finish::<S>(Vector::<T, S>::from_slice(simd, out), sum).store_slice(out);
         }
     }
 }
 
 #[inline(always)]
 fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
-    simd: S,
+    (simd, arithmetic): (S, A),
     rows: usize,
     (a, a_stride): (&[T], usize),
     (panel, used): (&[T], usize),
@@ -99,14 +100,14 @@ fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
     let mut row = 0;
     while row < rows {
         let a = (&a[row * a_stride..], a_stride);
-        let left = rows - row;
+        let left = (rows - row).min(if A::IS_LONG { 2 } else { 6 });
         for column in (0..panel_width::<T>()).step_by(VECTORS * Vector::<T, S>::LEN) {
             let out = (&mut out[row * out_stride..], out_stride);
             let panel = if column < used { panel } else { &[] };
             match left {
-                6.. => tile::<S, T, A, 6, VECTORS>(simd, a, panel, column, out),
-                2.. => tile::<S, T, A, 2, VECTORS>(simd, a, panel, column, out),
-                _ => tile::<S, T, A, 1, VECTORS>(simd, a, panel, column, out),
+                6.. => tile::<S, T, A, 6, VECTORS>((simd, arithmetic), a, panel, column, out),
+                2.. => tile::<S, T, A, 2, VECTORS>((simd, arithmetic), a, panel, column, out),
+                _ => tile::<S, T, A, 1, VECTORS>((simd, arithmetic), a, panel, column, out),
             }
         }
         row += if left >= 6 { 6 } else { left.min(2) };
@@ -116,7 +117,7 @@ fn tiles<S: Simd, T: Real, A: Arithmetic<T>, const VECTORS: usize>(
 /// Six rows of sums take 24 of 32 registers at four vectors a row, and 12 of 16 at two.
 #[inline(always)]
 fn widest_tiles<S: Simd, T: Real, A: Arithmetic<T>>(
-    simd: S,
+    (simd, arithmetic): (S, A),
     rows: usize,
     a: (&[T], usize),
     panel: (&[T], usize),
@@ -124,22 +125,22 @@ fn widest_tiles<S: Simd, T: Real, A: Arithmetic<T>>(
 ) {
     let has_32_registers = S::f32s::LEN == 16 || cfg!(target_arch = "aarch64");
     if has_32_registers {
-        tiles::<S, T, A, 4>(simd, rows, a, panel, out)
+        tiles::<S, T, A, 4>((simd, arithmetic), rows, a, panel, out)
     } else {
-        tiles::<S, T, A, 2>(simd, rows, a, panel, out)
+        tiles::<S, T, A, 2>((simd, arithmetic), rows, a, panel, out)
     }
 }
 
 /// Multiplies `rows` rows of `a` by `panel`, into `out`. Both come with their row strides, and
 /// the panel with the number of its columns that are not padding.
 pub(crate) fn panel_product<T: Real, A: Arithmetic<T>>(
-    level: Level,
+    (level, arithmetic): (Level, A),
     rows: usize,
     a: (&[T], usize),
     panel: (&[T], usize),
     out: (&mut [T], usize),
 ) {
-    dispatch!(level, simd => widest_tiles::<_, T, A>(simd, rows, a, panel, out))
+    dispatch!(level, simd => widest_tiles::<_, T, A>((simd, arithmetic), rows, a, panel, out))
 }
 
 /// A right-hand side, stored as panels of 64 columns.
@@ -175,24 +176,24 @@ impl Packed {
 
     /// `out += a * self`, where `a` has rows of `depth` values and `out` rows of [`Self::stride`].
     pub fn add_product(&self, level: Level, a: &[f32], out: &mut [f32]) {
-        self.product::<Accumulate>(level, a, out);
+        self.product((level, Accumulate), a, out);
     }
 
-    pub(crate) fn product<A: Arithmetic<f32>>(&self, level: Level, a: &[f32], out: &mut [f32]) {
+    pub(crate) fn product(&self, how: (Level, impl Arithmetic<f32>), a: &[f32], out: &mut [f32]) {
         if a.is_empty() {
             return;
         }
         for (index, panel) in self.panels.chunks_exact(self.depth * Self::WIDTH).enumerate() {
             let out = (&mut out[index * Self::WIDTH..], self.stride());
             let panel = (panel, self.columns - index * Self::WIDTH);
-            panel_product::<_, A>(level, a.len() / self.depth, (a, self.depth), panel, out);
+            panel_product(how, a.len() / self.depth, (a, self.depth), panel, out);
         }
     }
 
     /// `a * self`, written over `buffer`.
     pub fn linear<'b>(&self, level: Level, a: &[f32], buffer: &'b mut Aligned<f32>) -> &'b [f32] {
         let out = buffer.scratch(a.len() / self.depth * self.stride());
-        self.product::<Overwrite>(level, a, out);
+        self.product((level, Overwrite), a, out);
         out
     }
 

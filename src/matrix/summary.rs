@@ -137,10 +137,7 @@ pub fn value_histogram(
         let mut counts = vec![[0u32; 4]; bins];
         for row in rows.clone() {
             dispatch!(ctx.level(), simd => x.nonzeros(simd, row, 0..x.width(), &mut entries));
-            for (i, value) in entries.values().iter().enumerate() {
-                let bin = ((value * factor).abs().to_bits() + (1 << (shift - 1))) >> shift;
-                counts[bin as usize][i % 4] += 1;
-            }
+            dispatch!(ctx.level(), _ => count_bins(entries.values(), factor, shift, &mut counts));
             if row + 1 == rows.end || weights[row + 1] != weights[row] {
                 for (total, counts) in histogram.iter_mut().zip(&mut counts) {
                     *total += weights[row] * f64::from(std::mem::take(counts).iter().sum::<u32>());
@@ -151,4 +148,20 @@ pub fn value_histogram(
     };
     let parts: Vec<_> = ctx.run(x.rows(), || row_chunks(x).map(count).collect::<Result<_>>())?;
     Ok((0..bins).map(|bin| parts.iter().map(|part| part[bin]).sum()).collect())
+}
+
+#[inline(always)]
+fn count_bins(values: &[f32], factor: f32, shift: u32, counts: &mut [[u32; 4]]) {
+    let mut bins = [0; 64];
+    for values in values.chunks(64) {
+        // This is apart from the counting so that it vectorises.
+        for (bin, value) in bins.iter_mut().zip(values) {
+            *bin = ((value * factor).abs().to_bits() + (1 << (shift - 1))) >> shift;
+        }
+        let (fours, rest) = bins[..values.len()].as_chunks::<4>();
+        for bins in fours {
+            (0..4).for_each(|way| counts[bins[way] as usize][way] += 1);
+        }
+        rest.iter().for_each(|&bin| counts[bin as usize][0] += 1);
+    }
 }

@@ -15,8 +15,8 @@ use crate::{Context, Result};
 
 /// The lanes of `f32x16`: the widest vector, and a cache line.
 const LANES: usize = 16;
-/// Weights in use at a time: half of a second-level cache.
-pub(super) const CACHED_WEIGHTS: usize = 1 << 17;
+/// Weights in use at a time: half of a small second-level cache.
+pub(super) const CACHED_WEIGHTS: usize = 1 << 16;
 
 /// The weights of some columns, in rows of `stride`, followed by at least `LANES` more values.
 /// Lanes past the last class hold anything, and go unread.

@@ -21,7 +21,7 @@ from hsm_rs._encoding.sampling import sample_descriptors
 from hsm_rs._encoding.symmetry import Turn, standard_turn
 from hsm_rs._errors import InputError, Option
 from hsm_rs._kernel.normalizer import check_normalisation
-from hsm_rs._runtime import job, reporting_job
+from hsm_rs._runtime import batches, job, map_blas, reporting_job, thread_count
 from hsm_rs.io.images import View
 
 #: A mixture's votes up to these shares are dropped. Every window would add the small ones again.
@@ -179,10 +179,15 @@ class CodebookEncoder(ImageEncoder):
             whiten = check_number("whiten", self.whiten, zero=True)
             # Grey images have no colour. Its axes would only magnify that of a later image.
             is_color = isinstance(self.descriptor_, ColorStats) and is_auto(self.n_components)
-            self.mean_, self.components_ = codebooks.pca(values, count, min(whiten, 1), is_color)
+            found = codebooks.pca(job(self.n_jobs), values, count, min(whiten, 1), is_color)
+            self.mean_, self.components_ = found
         projection = self._projection()
         points = np.empty((len(values), projection.length), np.float32)
-        projection.apply(positions, values, points)
+        map_blas(
+            lambda rows: projection.apply(positions[rows], values[rows], points[rows]),
+            batches(len(values), values[0].nbytes, 1 << 21),
+            thread_count(self.n_jobs),
+        )
         with reporting_job(self.n_jobs, "Codebook", self.verbose) as run:
             self._learn_codebook(run, points, np.random.default_rng([seed, len(images)]))
         return marks

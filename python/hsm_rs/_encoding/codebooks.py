@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsm_rs import _core
-from hsm_rs._runtime import batches, serial_blas
+from hsm_rs._runtime import batches, map_blas, serial_blas
 
 #: No variance of a mixture falls below this share of the mean variance within clusters.
 _VARIANCE_FLOOR = 0.02
@@ -21,15 +21,19 @@ class Mixture(NamedTuple):
 
 
 def pca(
-    points: np.ndarray, n_components: int, whiten: float, drop_constant: bool = False
+    run: _core.Job, points: np.ndarray, n_components: int, whiten: float, drop_constant: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and the leading axes, each divided by its deviation to the power `whiten`."""
-    mean = points.mean(axis=0, dtype=np.float64).astype(np.float32)
-    covariance = np.zeros((len(mean), len(mean)))
+    runs = batches(len(points), points[0].nbytes, max(1 << 20, 16 * points.shape[1] ** 2))
+    sums = map_blas(lambda rows: points[rows].sum(axis=0, dtype=np.float64), runs, run.threads)
+    mean = (np.sum(sums, axis=0) / len(points)).astype(np.float32)
+
+    def scatter(rows: slice) -> np.ndarray:
+        centred = points[rows] - mean
+        return centred.T @ centred
+
+    covariance = np.sum(map_blas(scatter, runs, run.threads), axis=0, dtype=np.float64)
     with serial_blas():
-        for rows in batches(len(points), points[0].nbytes, 1 << 21):
-            centred = points[rows] - mean
-            covariance += centred.T @ centred
         variances, vectors = np.linalg.eigh(covariance)
     if drop_constant:
         varying = np.count_nonzero(variances > _CONSTANT * variances[-1])
@@ -58,9 +62,7 @@ def _seed_words(
         # The largest of these keys are a weighted sample without replacement.
         keys = distances / random.exponential(size=len(points))
         new = points[np.argpartition(-keys, size - 1)[:size]]
-        nearest = _core.nearest_words(run, points, new, 1)
-        offsets = points - new[nearest]
-        latest = np.einsum("ij,ij->i", offsets, offsets)
+        latest = _core.nearest_distances(run, points, new)
         distances = np.minimum(distances, latest) if len(words) else latest
         words = np.vstack([words, new])
     return words

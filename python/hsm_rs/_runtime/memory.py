@@ -62,7 +62,8 @@ def _limiting_cgroups(pid: int) -> list[_Cgroup]:
     return found
 
 
-def available_memory(dask_worker: Worker | None = None) -> int:
+# Dask reads this signature to pass its worker, so the annotation must not need the import.
+def available_memory(dask_worker: "Worker | None" = None) -> int:  # noqa: UP037
     """Return the bytes left under the limits of the machine, container, process and worker."""
     rooms = [psutil.virtual_memory().available]
     for cgroup in _limiting_cgroups(os.getpid()):

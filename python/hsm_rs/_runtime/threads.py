@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -95,3 +95,11 @@ def serial_blas() -> _SerialBlas:
 
 
 serial_blas()  # made now, so that two threads cannot each make one
+
+
+def map_blas[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    """Share matrix products among threads by `items`, so that their number changes no result."""
+    with serial_blas():
+        return list(map(work, items) if len(items) < 3 else map_in_threads(work, items, threads))

@@ -21,6 +21,7 @@ from hsm_rs._kernel.names import MAP_METHODS
 from hsm_rs._kernel.relationship import learning_view
 from hsm_rs._runtime import cluster, job, thread_count
 from hsm_rs._svm.calibration import Calibration, Softmax, TagOdds
+from hsm_rs._svm.costs import CYCLES_A_SECOND
 from hsm_rs._svm.descent import Settings, coefficients_of
 from hsm_rs._svm.folds import held_out_folds
 from hsm_rs._svm.kernels import ExactKernel, Kernel, MappedKernel
@@ -28,7 +29,7 @@ from hsm_rs._svm.models import DualModel, Model, PrimalModel
 from hsm_rs._svm.names import LOSSES, SOLVERS, STORES
 from hsm_rs._svm.problems import ClassWeight, Problems
 from hsm_rs._svm.scores import HeldOut, class_scores, decision_values, quality
-from hsm_rs._svm.training import CYCLES_A_SECOND, Trainer
+from hsm_rs._svm.training import Trainer
 from hsm_rs._targets import Targets
 
 #: Returns the R that is learned without the labels of some rows.

@@ -18,6 +18,7 @@ from hsm_rs._kernel.region_weights import pair_weights
 from hsm_rs._kernel.sdp import automatic_gamma, relate, unconstrained
 from hsm_rs._runtime import job, progress_bar, serial_blas
 from hsm_rs._svm.base import BaseHSMClassifier
+from hsm_rs._svm.costs import ROUGH_SHARE
 from hsm_rs._svm.descent import ROUGH_TOLERANCE, Settings, Store
 from hsm_rs._svm.folds import Folds, make_folds
 from hsm_rs._svm.problems import Problems
@@ -127,8 +128,9 @@ class HSMClassifierCV(BaseHSMClassifier):
         x = trainer.x
         folds = make_folds(self.cv, targets, groups, trainer.settings.seed)
         shape = (len(_grid("gammas", self.gammas, _GAMMAS)) + 1, len(Cs), len(folds))
-        n_problems = len(targets.classes) * shape[0] * shape[1]
-        costs = trainer.store_costs(np.ones((x.shape[1],) * 2), n_problems, matrices=4)
+        full = np.ones((x.shape[1],) * 2)
+        solves = ROUGH_SHARE * shape[0] * shape[1]
+        costs = trainer.store_costs(full, len(targets.classes), solves, matrices=4)
         kind = min(costs, key=costs.__getitem__)
         rough = replace(trainer.settings, tol=max(trainer.settings.tol, ROUGH_TOLERANCE))
 

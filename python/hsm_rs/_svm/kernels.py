@@ -11,6 +11,7 @@ from hsm_rs._kernel.additive import Exponent
 from hsm_rs._kernel.exact import gram_from
 from hsm_rs._kernel.value_maps import ValueMap
 from hsm_rs._runtime import zeros
+from hsm_rs._svm.costs import Cost, Workload
 from hsm_rs._svm.descent import Store
 from hsm_rs._svm.models import DualModel, PrimalModel, mixed, weighted_sums
 from hsm_rs._svm.stores import GramStore, StreamStore, stream_components
@@ -37,29 +38,12 @@ class MappedKernel:
         """Return whether the store `kind` may hold rounded products. The core packs only pairs."""
         return self.rounded and kind == "gram" and self.u.n_components == 2
 
-    def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, float]:
-        """Return the processor cycles of training in each store, as fitted to the benchmarks."""
-        n = len(x)
-        matrices = (len(R) if R.ndim == 3 else 1) * (1 if self.u is self.v else 2)
-        # Dense rows go faster for each value, and a cycle takes 32 values.
-        per_pair = min(1.5 * x.density, 0.55) * x.width * self.u.n_components / 32
-        mixes = np.count_nonzero(R) > R.size // x.shape[1]
-        vectors_a_step = 1 + mixes * -(-x.shape[1] * stream_components(self.u) // 16)
-        passes = min(1 + n / (4 * x.width), 2)  # more images than dimensions take more
-        costs = {
-            "gram": n * n * (matrices * (per_pair + 2) + 0.5 * n_problems),
-            "stream": x.nonzeros * passes * (200 + n_problems * (25 + 8 * vectors_a_step)),
-        }
-        if self.u is self.v:
-            costs["primal"] = self._primal_cycles(x, R, n_problems)
-        return costs
-
-    def _primal_cycles(self, x: Features, R: np.ndarray, n_problems: int) -> float:
-        if R.ndim == 3:
-            return n_problems * self._primal_cycles(x, R[0], 1)
-        values = self.u.n_components * x.nonzeros
-        dimension = self.u.n_components * x.width
-        return 1e8 + values * (100 + 2 * n_problems) + 3000 * dimension * n_problems
+    def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, Cost]:
+        """Return the cost of each store that can hold this kernel."""
+        work = Workload(x, self.u.n_components, R, n_problems)
+        is_symmetric = self.u is self.v
+        costs = {"gram": work.gram(is_symmetric), "stream": work.stream(stream_components(self.u))}
+        return costs | {"primal": work.primal()} if is_symmetric else costs
 
     def store(self, run: _core.Job, kind: str, x: Features, R: np.ndarray) -> Store:
         if kind == "stream":
@@ -75,7 +59,8 @@ class MappedKernel:
     def model(
         self, run: _core.Job, x: Features, R: np.ndarray, coefficients: np.ndarray, bias: np.ndarray
     ) -> PrimalModel:
-        return PrimalModel(self.u, mixed(R, weighted_sums(run, x, self.v, coefficients)), bias)
+        weights = mixed(run, R, weighted_sums(run, x, self.v, coefficients))
+        return PrimalModel(self.u, weights, bias)
 
 
 @dataclass(frozen=True)
@@ -90,8 +75,8 @@ class ExactKernel:
         """Return the cycles of half a Gram matrix of `x` with n images. One takes eight terms."""
         return n / 2 * x.nonzeros * np.count_nonzero(R) / x.shape[1] / 8
 
-    def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, float]:
-        return {"gram": self.cycles(len(x), x, R)}
+    def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, Cost]:
+        return {"gram": Cost(self.cycles(len(x), x, R), 0)}
 
     def store(self, run: _core.Job, kind: str, x: Features, R: np.ndarray) -> Store:
         return GramStore(gram_from(run, self.p, R, self.origin, x, None))

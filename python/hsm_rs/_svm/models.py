@@ -11,7 +11,7 @@ from hsm_rs._kernel.exact import gram_from
 from hsm_rs._kernel.feature_maps import mapped
 from hsm_rs._kernel.value_maps import Fineness, ValueMap, choose_map
 from hsm_rs._region_features import RegionArray
-from hsm_rs._runtime import batches, serial_blas, zeros
+from hsm_rs._runtime import batches, map_blas, serial_blas, zeros
 from hsm_rs._schema import Saved
 
 
@@ -23,17 +23,26 @@ def weighted_sums(run: _core.Job, x: Features, v: ValueMap, coefficients: np.nda
     return out
 
 
-def mixed(R: np.ndarray, sums: np.ndarray) -> np.ndarray:
+def mixed(run: _core.Job, R: np.ndarray, sums: np.ndarray) -> np.ndarray:
     """Multiply the regions of `sums` by R, or each class's by its own. `sums` is used up."""
     R = R.astype(np.float32)
     if R.ndim == 2 and np.array_equal(R, np.eye(len(R))):
         return sums
-    with serial_blas():
-        if R.ndim == 3:
-            return np.ascontiguousarray((R @ sums.transpose(2, 0, 1).copy()).transpose(1, 2, 0))
-        flat = sums.reshape(len(R), -1)
-        for start in range(0, flat.shape[1], 4096):
+    if R.ndim == 3 and sums.shape[-1] == 1:
+        sums = sums.repeat(len(R), axis=-1)
+    flat = sums.reshape(len(sums), -1)
+
+    def mix_class(c: int) -> None:
+        sums[..., c] = R[c] @ np.ascontiguousarray(sums[..., c])
+
+    def mix_columns(columns: slice) -> None:
+        for start in range(columns.start, columns.stop, 4096):  # these stay in cache
             flat[:, start : start + 4096] = R @ flat[:, start : start + 4096]
+
+    if R.ndim == 3:
+        map_blas(mix_class, range(len(R)), run.threads)
+    else:
+        map_blas(mix_columns, batches(flat.shape[1], 1, 1 << 14), run.threads)
     return sums
 
 
@@ -99,7 +108,7 @@ class DualModel(Saved):
         support = replace(support, largest=float(support.values.max(initial=0)))
         phi = choose_map(run, support, self.p, np.ones(len(support)), Fineness.for_affinity(self.p))
         sums = weighted_sums(run, support, phi, self.coefficients[None, :, svm])
-        weights = mixed(self.R[svm] if self.R.ndim == 3 else self.R, sums)
+        weights = mixed(run, self.R[svm] if self.R.ndim == 3 else self.R, sums)
         return PrimalModel(phi, weights, self.bias[[svm]]).terms(run, x, 0)
 
 

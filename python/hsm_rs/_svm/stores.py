@@ -54,7 +54,7 @@ class StreamStore(DualStore):
 
     def means(self, run: _core.Job, shares: np.ndarray, transposed: bool = False) -> np.ndarray:
         u, v = (self.v, self.u) if transposed else (self.u, self.v)
-        weights = mixed(self.R, weighted_sums(run, self.x, v, shares[None]))
+        weights = mixed(run, self.R, weighted_sums(run, self.x, v, shares[None]))
         return PrimalModel(u, weights, np.zeros(weights.shape[-1])).scores(run, self.x).T
 
     def descend(self, run: _core.Job, descent: Descent) -> list[_core.Report]:

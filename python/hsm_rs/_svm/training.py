@@ -16,6 +16,7 @@ from hsm_rs._kernel.value_maps import ValueMap
 from hsm_rs._runtime import available_memory, cluster, job, reporting_job, thread_count
 from hsm_rs._runtime.memory import SMALL_ALLOCATION
 from hsm_rs._stored.rows import fits_in_memory
+from hsm_rs._svm.costs import CYCLES_A_SECOND
 from hsm_rs._svm.descent import (
     Settings,
     Solution,
@@ -36,11 +37,12 @@ _PROBES = 16
 _SHORTCUT_ERROR, _LARGEST_ERROR = 0.02, 0.1
 #: Beyond this `Survey.inflation`, the descent cannot resolve the ordinary values.
 _LARGEST_INFLATION = 100.0
-CYCLES_A_SECOND = 3e9
 #: The passes that the primal solver typically takes.
 _PASSES = 100
 #: What the dual descent takes for each image and problem. The primal solver can do with less.
 _STREAM_BYTES = 50
+#: Streaming visits the rows in no order, which a disk does well only for rows of so many bytes.
+_LONG_ROW = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,12 @@ class Trainer:
     def through_phi(self) -> Trainer:
         return replace(self, kernel=MappedKernel(self.phi, self.phi, self.survey.even))
 
-    def store_costs(self, R: np.ndarray, n_problems: int, matrices: int = 1) -> dict[str, float]:
+    def store_costs(
+        self, R: np.ndarray, n_problems: int, solves: float, matrices: int = 1
+    ) -> dict[str, float]:
         """Return the cycles of each store that may be used here, holding so many Gram matrices."""
-        costs = self.kernel.costs(self.x, R, n_problems)
+        estimates = self.kernel.costs(self.x, R, n_problems)
+        costs = {kind: cost.total(solves) for kind, cost in estimates.items()}
         if not self.settings.squared:
             costs.pop("primal", None)
         if self.settings.store not in ("auto", *costs):
@@ -96,14 +101,14 @@ class Trainer:
             )
         if self.settings.store != "auto":
             return {self.settings.store: costs[self.settings.store]}
-        size = _gram_bytes(self.x, matrices)
-        if "stream" in costs and size > SMALL_ALLOCATION and size > available_memory():
+        values = len(self.x) + self.x.width * self.phi.n_components // 4
+        if "stream" in costs and not _has_room(_gram_bytes(self.x, matrices)):
             del costs["gram"]
-        size = (
-            _STREAM_BYTES * n_problems * (len(self.x) + self.x.width * self.phi.n_components // 4)
-        )
-        if "primal" in costs and size > SMALL_ALLOCATION and size > available_memory():
+        if "primal" in costs and not _has_room(_STREAM_BYTES * n_problems * values):
             del costs["stream"]
+        has_short_rows = self.x.nbytes < _LONG_ROW * len(self.x)
+        if "primal" in costs and has_short_rows and not fits_in_memory(self.x.nbytes):
+            costs.pop("stream", None)
         return costs
 
     def _worth_sharing(self, kind: str, cycles: float, R: np.ndarray, n_problems: int) -> bool:
@@ -164,9 +169,9 @@ class Trainer:
     def solve(self, R: np.ndarray, problems: Problems) -> tuple[Solution, str]:
         """Solve in the cheapest store, by blocks of classes if a cluster would be faster.
 
-        The store does not depend on the threads or the workers, so neither does the model.
+        The store does not depend on the threads, the workers or the folds, so neither does the model.
         """
-        costs = self.store_costs(R, len(problems))
+        costs = self.store_costs(R, len(problems), solves=1)
         kind = min(costs, key=costs.__getitem__)
         if not self._worth_sharing(kind, costs[kind], R, len(problems)):
             return self._solve_here(kind, costs[kind], (R, problems)), kind
@@ -233,3 +238,7 @@ class Trainer:
 def _gram_bytes(x: Features, matrices: int = 1) -> int:
     """Return the memory of so many Gram matrices, with as much again as one for all the rest."""
     return (matrices + 1) * 4 * len(x) ** 2
+
+
+def _has_room(size: int) -> bool:
+    return size <= SMALL_ALLOCATION or size <= available_memory()
