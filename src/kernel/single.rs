@@ -1,8 +1,10 @@
 //! The exact kernel of one image with many, which are read as they lie.
 //!
 //! A Gram product packs both sides, and one image cannot repay that. Here the others are taken a
-//! region at a time. The one image's regions that R pairs with it lie across the vector lanes, so a
-//! non-zero meets all of them in an operation or two.
+//! few regions at a time. The one image's regions that R pairs with each lie across the vector
+//! lanes, so a non-zero meets all of them in an operation or two.
+
+use std::iter::repeat_with;
 
 use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
@@ -13,6 +15,9 @@ use crate::error::check_length;
 use crate::matrix::{Entries, Features};
 use crate::runtime::{Aligned, Vector};
 use crate::{Context, Result};
+
+/// The one image's values that are in use at a time: part of a third-level cache.
+const CACHED: usize = 1 << 21;
 
 /// Some regions of the one image, in groups of a vector's length.
 #[derive(Default)]
@@ -105,24 +110,37 @@ pub fn single_gram(
         kernel.apply(simd, &values, &mut prepared);
     });
     let transposed = r.transposed();
-    let mut partners = Partners::default();
+    // Each visit to an image starts with a cache miss, so it takes as many regions as it can.
+    let step = (CACHED / (words * r.nonzeros().div_ceil(r.regions()).max(8))).max(1);
+    let mut partners: Vec<_> = repeat_with(Partners::default).take(step.min(r.regions())).collect();
     let mut bookmarks = vec![0; y.rows()];
-    with_term!(kernel, term => ctx.run(0, || (0..r.regions()).try_for_each(|q| {
-        dispatch!(level, simd => partners.choose(simd, transposed.row(q), &prepared, words));
-        let add = |(entries, buffer): &mut (Entries<f32>, Aligned<f32>), (place, out): (_, &mut f32)| {
-            let columns = y.columns_of(q, &(0..words));
-            let other = dispatch!(level, simd => {
+    for first in (0..r.regions()).step_by(step) {
+        let regions = first..r.regions().min(first + step);
+        for (q, partners) in regions.clone().zip(&mut partners) {
+            dispatch!(level, simd => partners.choose(simd, transposed.row(q), &prepared, words));
+        }
+        let add = |(entries, buffer): &mut (Entries<f32>, Aligned<f32>),
+                   (place, out): (_, &mut f32)| {
+            let columns = regions.start * words..regions.end * words;
+            let (mut columns, mut values) = dispatch!(level, simd => {
                 y.next_nonzeros(simd, place, columns, None, entries);
-                let other = buffer.scratch(entries.values().len());
-                kernel.apply(simd, entries.values(), other);
-                (entries.columns(), &*other)
+                let values = buffer.scratch(entries.values().len());
+                kernel.apply(simd, entries.values(), values);
+                (entries.columns(), &*values)
             });
-            *out += dispatch!(level, simd => {
-                partners.kernel_with((simd, term), (q * words, words), other)
-            });
+            for (q, partners) in regions.clone().zip(&partners) {
+                let count = columns.partition_point(|&column| (column as usize) < (q + 1) * words);
+                let other = (&columns[..count], &values[..count]);
+                (columns, values) = (&columns[count..], &values[count..]);
+                *out += with_term!(kernel, term => dispatch!(level, simd => {
+                    partners.kernel_with((simd, term), (q * words, words), other)
+                }));
+            }
             ctx.check()
         };
         let images = bookmarks.par_iter_mut().enumerate().zip(&mut *out);
-        images.with_min_len((1usize << 16).div_ceil(words)).try_for_each_init(Default::default, add)
-    })))
+        let images = images.with_min_len((1usize << 16).div_ceil(step * words));
+        ctx.run(0, || images.try_for_each_init(Default::default, add))?;
+    }
+    Ok(())
 }

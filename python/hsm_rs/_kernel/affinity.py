@@ -15,7 +15,7 @@ from hsm_rs._kernel.additive import kernel_exponent
 from hsm_rs._kernel.exact import region_kernels
 from hsm_rs._kernel.survey import survey
 from hsm_rs._kernel.value_maps import Fineness, ValueMap, choose_map
-from hsm_rs._runtime import batches, job, require_memory, serial_blas
+from hsm_rs._runtime import batches, job, map_blas, require_memory, serial_blas
 from hsm_rs._targets import Targets, check_targets
 
 #: Every pair of label sets is counted up to this many sets. More would take quadratic time.
@@ -49,6 +49,12 @@ def _sharing(targets: Targets) -> np.ndarray:
         return (sets @ sets.T > 0).astype(np.float64)
 
 
+def _partners(run: _core.Job, sharing: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Return, for each group, the total of the sums of those that share a label with it."""
+    runs = batches(len(sharing), 1, 128)
+    return np.vstack(map_blas(lambda rows: np.tensordot(sharing[rows], sums, 1), runs, run.threads))
+
+
 def _by_sums(
     run: _core.Job, x: Features, phi: ValueMap, targets: Targets, per_class: bool, centre: bool
 ) -> np.ndarray:
@@ -64,16 +70,17 @@ def _by_sums(
     magnitude = 0.0
     core_map = phi.core()
     word_bytes = 8 * targets.n_groups * count * phi.n_components
-    for words in batches(x.shape[2], word_bytes, int(np.clip(x.nonzeros, 1 << 20, 1 << 26))):
+    least = 1 << 20 if sharing is None else max(1 << 20, sharing.nbytes // 4)  # to repay reading it
+    for words in batches(x.shape[2], word_bytes, int(np.clip(x.nonzeros, least, 1 << 26))):
         sums = np.zeros((targets.n_groups, count, (words.stop - words.start) * phi.n_components))
         _core.group_sums(run, x, core_map, targets, words, sums)
         everything = sums.sum(axis=0, keepdims=True)
         magnitude += np.square(everything).sum() / total**2
         if centre:
             sums -= (sizes / total)[:, None, None] * everything
-        with serial_blas():
-            partners = None if sharing is None else np.tensordot(sharing, sums, 1)
-            if sets is not None and per_class:
+        partners = None if sharing is None else _partners(run, sharing, sums)
+        if sets is not None and per_class:
+            with serial_blas():
                 sums = np.tensordot(sets.T.astype(np.float64), sums, 1)
         products = region_products(run, sums, partners)
         same += products if per_class else products.sum(axis=0)
@@ -132,7 +139,8 @@ def _by_batches(
         each = [affinity(run, x[rows], phi, targets[rows], centre=centre) for rows in parts]
         return np.average(each, 0, [targets.weights[rows].sum() for rows in parts])
 
-    size = np.clip((1 << 24) // x.width, 512, 2048)  # narrow features can afford more pairs
+    # Narrow features can afford more pairs in a batch, and many images need fewer.
+    size = np.clip(min((1 << 24) // x.width, (1 << 25) // len(x)), 512, 2048)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(targets.weights))
     wholes = np.array_split(rows, -(-len(rows) // size))
     A = mean_over(wholes)

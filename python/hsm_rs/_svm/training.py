@@ -169,7 +169,7 @@ class Trainer:
     def solve(self, R: np.ndarray, problems: Problems) -> tuple[Solution, str]:
         """Solve in the cheapest store, by blocks of classes if a cluster would be faster.
 
-        The store does not depend on the threads, the workers or the folds, so neither does the model.
+        The store does not depend on threads, workers or folds, so neither does the model.
         """
         costs = self.store_costs(R, len(problems), solves=1)
         kind = min(costs, key=costs.__getitem__)
