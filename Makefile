@@ -8,9 +8,10 @@ export PATH := $(BIN):$(PATH)
 .PHONY: build demo test lint wheel check-wheel compare lock
 
 .venv/.locked: requirements.lock
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r requirements.lock
-	touch $@
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Installing the requirements in .venv."
+	@$(BIN)/python -m pip install --quiet -r requirements.lock
+	@touch $@
 
 # Gigabytes, so only the tests install it.
 .venv/.deep: requirements-deep.lock | .venv/.locked
@@ -18,10 +19,11 @@ export PATH := $(BIN):$(PATH)
 	touch $@
 
 build: .venv/.locked
-	$(BIN)/maturin develop --release --locked --quiet
+	@echo "Building hsm_rs; the first time takes a few minutes."
+	@$(BIN)/maturin develop --release --locked > .venv/build.log 2>&1 || { cat .venv/build.log; exit 1; }
 
 demo: build
-	$(BIN)/hsm demo
+	@$(BIN)/hsm demo
 
 test: build .venv/.deep
 	cargo test --locked --quiet

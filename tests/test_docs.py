@@ -1,5 +1,6 @@
 """The examples in the README and the docs run, and the reference names everything."""
 
+import inspect
 import re
 import shlex
 import shutil
@@ -60,3 +61,30 @@ def test_the_reference_is_complete():
         for name in [*hsm_rs.__all__, *commands, *flags]
         if not re.search(rf"`(hsm )?{name}\b", text)
     ] == []
+
+
+def test_each_command_explains_its_options_and_gives_an_example():
+    commands = next(action.choices for action in build_parser()._actions if action.choices)
+    for name, command in commands.items():
+        assert all(
+            action.help and not action.help.startswith("default") for action in command._actions
+        )
+        examples = re.findall(r"^  hsm (.*)", command.format_help(), re.MULTILINE)
+        assert {build_parser().parse_args(line.split()).command for line in examples} == {name}
+
+
+@pytest.mark.parametrize("name", hsm_rs.__all__)
+def test_each_parameter_has_its_meaning_and_default(name):
+    thing = getattr(hsm_rs, name)
+    section = re.search(r"Parameters\n-+\n(.*?)(\n\n|$)", inspect.getdoc(thing), re.DOTALL)
+    entries = re.findall(r"^(\S.*)((?:\n +.*)*)", section[1] if section else "", re.MULTILINE)
+    parameters = inspect.signature(thing).parameters
+    for heading, meaning in entries:
+        assert meaning, heading
+        own = parameters.get(heading.split(" :")[0])
+        if own and own.default is not own.empty:
+            stated = re.search(r"default=(.*)", heading)
+            assert own.default == (eval(stated[1]) if stated else None), heading
+    listed = {one for heading, _ in entries for one in heading.split(" :")[0].split(", ")}
+    if entries and not any(one.startswith("**") for one in listed):
+        assert listed == set(parameters)

@@ -32,10 +32,12 @@ def mean_average_precision(
     Parameters
     ----------
     truth : 0/1 array of shape (n, C)
+        Which labels each image has.
     scores : array of shape (n, C)
-    eleven_point : bool
+        Higher means that the label is likelier.
+    eleven_point : bool, default=False
         VOC 2007's form: the mean of the best precision at recalls of at least 0, 0.1, ..., 1.
-    weights : array that broadcasts to (n, C)
+    weights : array that broadcasts to (n, C), optional
         Zero leaves an entry out, as VOC does with its "difficult" objects.
 
     Examples

@@ -25,7 +25,7 @@ class RegionFeatures(Saved):
     matrix : sparse matrix or array of shape (n, N * d)
         One image a row, with region-major columns.
     n_regions : int
-        N.
+        N, the regions of an image.
 
     Examples
     --------

@@ -133,18 +133,18 @@ class DenseSIFT(BuiltInDescriptor):
 
     Parameters
     ----------
-    step : int
+    step : int, default=4
         Pixels between patches.
-    sizes : sequence of int
+    sizes : sequence of int, default=(2, 3, 5, 8, 12)
         Pixels in a side of a bin; a patch is 4 x 4 bins. Sizes that an image cannot hold are left
         out; it must hold the smallest, which takes 3 * size + 1 pixels.
-    root : bool
+    root : bool, default=True
         RootSIFT: the square root of the L1-normalised descriptor.
-    color : bool
+    color : bool, default=False
         Describe three opponent colour channels, for 384 values instead of 128.
-    smoothing : float
+    smoothing : float, default=1 / 6
         Each scale is blurred by this times its size.
-    contrast_threshold : float
+    contrast_threshold : float, default=0.005
         A patch whose mean gradient is lower gets a descriptor of zeros.
 
     Examples
@@ -181,11 +181,11 @@ class HOG(BuiltInDescriptor):
 
     Parameters
     ----------
-    cell_size : int
+    cell_size : int, default=8
         Pixels in a side of a cell, and between blocks. The SSH poster's settings are 8, 6 and 4.
-    block_size : int
+    block_size : int, default=2
         Cells in a side of a block.
-    orientations : int
+    orientations : int, default=9
         Bins over half a turn.
 
     Examples

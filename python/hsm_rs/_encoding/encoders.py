@@ -24,51 +24,58 @@ class BagOfWords(CodebookEncoder):
 
     Parameters
     ----------
-    n_words : int
-    assignment : {"soft", "hard"}
+    n_words : int, default=1000
+        The size of the codebook.
+    assignment : {"soft", "hard"}, default="soft"
         Share each descriptor's vote among its `n_neighbors` nearest words, or give it to one.
-    n_neighbors : int, up to 16
-    softness : float
+    n_neighbors : int, up to 16, default=5
+        The words that share a soft vote.
+    softness : float, default=0.2
         A word's share falls by e for each `softness` times the typical squared distance between a
         descriptor and its word.
-    descriptor : Descriptor, "sift", "color-sift", "color", "hog8", "hog6", "hog4", "precomputed"
+    descriptor : Descriptor, "sift", "color-sift", "color", "hog8", "hog6", "hog4", "precomputed", default="sift"
         With "precomputed" an image is a pair (positions, descriptors) of shapes (m, 2) and
         (m, length), the positions being (x, y) in [0, 1] from the top left.
-    layout : Layout, or what it takes
-    n_components : int, None or "auto"
+    layout : Layout, str or array of boxes, default="hsm31"
+        The regions, such as "hsm31" or the grids "1x1+2x2".
+    n_components : int, None or "auto", default="auto"
         Dimensions kept by PCA. "auto" is 64 for SIFT, all that vary for colour, and otherwise
         no PCA.
-    whiten : float from 0 to 1
+    whiten : float from 0 to 1, default=0.5
         The power of its deviation by which each PCA axis is divided.
-    coordinates : float
+    coordinates : float, default=0.0
         Append each descriptor's (x, y), times this: the HSM paper's AUG baseline.
-    mirror : float from 0 to 1
+    mirror : float from 0 to 1, default=0.0
         Add this times the features of the left-right mirror image, then restore the norm. It acts
         like training on mirrored images too, without more rows. 1 ignores direction altogether.
-    symmetry : {"none", "mirror", "any"}
+    symmetry : {"none", "mirror", "any"}, default="none"
         Give one set of features to an image and its mirror image, or to all its flips and quarter
         turns. SIFT and colour still code each patch once. `mirror` then has no effect.
-    foreground : bool
+    foreground : bool, default=False
         Weigh each patch by how far its colour lies from those of the image's rim, so that an
         object counts more than its background.
-    codebook : array of shape (n_words, length)
+    codebook : array of shape (n_words, length), optional
         Your own words, for descriptors without PCA. `fit` then reads no image.
-    power, norm
-        Each region's normalisation, as in `RegionNormalizer`.
-    max_samples : int
+    power : float, default=0.5
+        Each value is raised to this, keeping its sign.
+    norm : {"l2", "l1", None}, default="l2"
+        Each region is then divided by this norm.
+    max_samples : int, default=200000
         Descriptors that the codebook is learned from.
-    max_iter : int
-    max_size : int or None
+    max_iter : int, default=25
+        The most iterations in learning the codebook.
+    max_size : int or None, default=640
         An image's longer side is scaled down to this.
-    min_size : int or None
+    min_size : int or None, default=None
         Its shorter side is brought up to this, though not beyond eight times its own length or
         half the area of a square of `max_size`. Small and narrow images then give enough patches.
-    sparse_output : bool
+    sparse_output : bool, default=False
         Return `RegionFeatures`.
-    random_state : int, RandomState or None
-    n_jobs : int
+    random_state : int, RandomState or None, default=None
+        Seeds the random draws; None gives new ones each time.
+    n_jobs : int, default=-1
         Threads, which take an image each; -1 is every allowed core.
-    verbose : bool
+    verbose : bool, default=False
         Show progress bars on a terminal.
 
     Attributes

@@ -49,7 +49,7 @@ class Layout(Saved):
 
     Parameters
     ----------
-    spec : str, Layout, or array of shape (N, 4)
+    spec : str, Layout, or array of shape (N, 4), default="hsm31"
         Grids of rows x columns joined by "+", each listed by rows; or boxes (x0, y0, x1, y1) in
         [0, 1] from the top left. "hsm31" is the HSM paper's layout: the whole image; 2 x 2 quarters
         and a centred quarter; 4 x 4 cells and the 3 x 3 cells shifted by half a cell.
@@ -147,10 +147,12 @@ def pool_regions(
     Parameters
     ----------
     feature_maps : array of shape (n, d, H, W) or (n, H, W, d)
-    layout : Layout, or what it takes
+        A network's output for each image and place.
+    layout : Layout, str or array of boxes
+        The regions, such as "hsm31" or the grids "1x1+2x2".
     channel_axis : {1, 3, -3, -1}
         Which axis is d. There is no default, because a wrong guess would go unnoticed.
-    pooling : {"mean", "max"}
+    pooling : {"mean", "max"}, default="mean"
         The mean weighs each position by its area inside the region, so H and W need not divide
         evenly. The maximum is over the positions that the region touches.
 

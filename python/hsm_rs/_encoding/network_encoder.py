@@ -46,7 +46,8 @@ class NetworkEncoder(JoinedEncoder):
         last three stages. Nothing after the last is kept or computed.
     size : int, default=224
         Each image is stretched to a square of this side. A crop would lose its edges.
-    layout : Layout, or what it takes, default="hsm31"
+    layout : Layout, str or array of boxes, default="hsm31"
+        The regions, such as "hsm31" or the grids "1x1+2x2".
     weights : sequence of float, optional
         The share of the kernel of the whole image's vector, then of each layer. By default the
         former has 0.6. With 40 labelled images and four of the average class, they are learned.
@@ -63,6 +64,7 @@ class NetworkEncoder(JoinedEncoder):
     n_jobs : int, default=-1
         Threads. Each decodes an image and runs it through the network.
     verbose : bool, default=False
+        Show progress bars on a terminal.
 
     Attributes
     ----------

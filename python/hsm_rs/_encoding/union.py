@@ -46,8 +46,12 @@ class EncoderUnion(JoinedEncoder):
     kernel : {"auto", "chi2", "hi", "hellinger", "linear"}, default="auto"
         The kernel that the features are for. "auto" is "linear" if any value is negative, and
         otherwise "chi2", which serves the other two as well.
-    sparse_output, n_jobs, verbose
-        As in `BagOfWords`. They replace those of the parts.
+    sparse_output : bool, default=False
+        Return `RegionFeatures`. This and the next two replace the settings of the parts.
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
+    verbose : bool, default=False
+        Show progress bars on a terminal.
 
     Attributes
     ----------

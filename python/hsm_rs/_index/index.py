@@ -80,12 +80,23 @@ class HSMIndex(RegionEstimator):
     n_components : int, optional
         Makes it compact, with two bytes for each of so many principal components of the kernel.
         It stays exact until it holds twice as many images, and then learns the components for good.
-    kernel, p, gamma, relationship_penalty, n_regions, n_jobs
-        As in `HSMClassifier`.
-    relationship : {"auto", "shared", "overlap", "identity"} or array of shape (N, N)
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}, default="chi2"
+        How two regions are compared: by 2ab / (a + b), min(a, b), sqrt(ab), ab, or a power mean.
+        All but "linear" refuse negative values.
+    p : float <= 0, optional
+        The exponent of "power_mean".
+    gamma : float or "auto", default="auto"
+        How strongly R is held to the identity. "auto" suits the scale of the features.
+    relationship_penalty : {"l2", "l1"}, default="l2"
+        What gamma multiplies: the squares of R, or its absolute values, which gives a sparse R.
+    n_regions : int, optional
+        N, for flat input of shape (n, N * d).
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
+    relationship : {"auto", "shared", "overlap", "identity"} or array of shape (N, N), default="auto"
         "shared" learns R from labels; "overlap" needs none; "auto" is the first if `fit` gets
         labels, and otherwise the second.
-    layout : Layout, or what it takes
+    layout : Layout, str or array of boxes, optional
         The regions, for "overlap". Without it, the correlation of their features stands in.
 
     Attributes

@@ -192,16 +192,24 @@ def affinity_matrix(
     Parameters
     ----------
     X : array of shape (n, N, d), RegionFeatures, or flat with `n_regions`
+        Region features.
     y : array of shape (n,), or 0/1 array of shape (n, C)
         With several labels, two images are of one class if they share any (Eq. 4).
-    kernel, p, n_regions, n_jobs
-        As in `hsm_kernel`.
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}, default="chi2"
+        How two regions are compared: by 2ab / (a + b), min(a, b), sqrt(ab), ab, or a power mean.
+        All but "linear" refuse negative values.
+    p : float <= 0, optional
+        The exponent of "power_mean".
+    n_regions : int, optional
+        N, for flat input of shape (n, N * d).
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
     per_class : bool, default=False
         Return one matrix for each class, in sorted order (Eq. 9).
     center : bool, default=True
         Centre the kernel first, as the estimators do. False gives Eq. 6 as published, which is the
         same for one A and classes of equal size, and otherwise gives a worse R.
-    sample_weight : array of shape (n,)
+    sample_weight : array of shape (n,), optional
         A weight of 3 is the same as three copies of the image.
 
     Returns

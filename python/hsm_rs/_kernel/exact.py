@@ -138,18 +138,21 @@ def hsm_kernel(
     Parameters
     ----------
     X : array of shape (n, N, d), RegionFeatures, or flat (n, N * d) array or sparse matrix
-    Y : the same, with m images; default X
-    R : array of shape (N, N); default the identity, which is spatial pyramid matching
-        Any square matrix. K is a Mercer kernel only if R is positive semidefinite.
-    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}
+        Region features.
+    Y : the same, with m images, optional
+        The other side's features; by default X.
+    R : array of shape (N, N), optional
+        The weight of each pair of regions; by default the identity, which is spatial pyramid
+        matching. K is a Mercer kernel only if R is positive semidefinite.
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}, default="chi2"
         All but "linear" refuse negative values.
-    p : float <= 0
+    p : float <= 0, optional
         The exponent of "power_mean".
-    normalize : bool
+    normalize : bool, default=False
         Divide by sqrt(K(x, x) K(y, y)). An empty image gets 0.
-    n_regions : int
+    n_regions : int, optional
         N of flat input, if R does not give it.
-    n_jobs : int
+    n_jobs : int, default=-1
         Threads; -1 is every allowed core.
 
     Returns
@@ -195,9 +198,17 @@ def explain_match(
 
     Parameters
     ----------
-    x, y : array of shape (N, d) or (1, N, d), or RegionFeatures of one image
-    R, kernel, p
-        As in `hsm_kernel`.
+    x : array of shape (N, d) or (1, N, d), or RegionFeatures
+        One image's features.
+    y : array of shape (N, d) or (1, N, d), or RegionFeatures
+        The other image's.
+    R : array of shape (N, N), optional
+        The weight of each pair of regions; by default the identity.
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}, default="chi2"
+        How two regions are compared: by 2ab / (a + b), min(a, b), sqrt(ab), ab, or a power mean.
+        All but "linear" refuse negative values.
+    p : float <= 0, optional
+        The exponent of "power_mean".
 
     Returns
     -------

@@ -66,12 +66,16 @@ class AdditiveKernelMap(_KernelMap):
 
     Parameters
     ----------
-    kernel, p, n_jobs
-        As in `hsm_kernel`. "linear" and "hellinger" have an exact map of one number.
-    n_components : int or "auto"
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}, default="chi2"
+        The kernel to approximate. "linear" and "hellinger" have an exact map of one number.
+    p : float <= 0, optional
+        The exponent of "power_mean".
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
+    n_components : int or "auto", default="auto"
         Numbers per value. "auto" takes the fewest, up to 16, that leave the scalar kernel a
         relative error of 1e-3; for "fourier" it is 3.
-    method : {"fitted", "fourier"}
+    method : {"fitted", "fourier"}, default="fitted"
         The kernel's eigenfunctions under the training values, or Vedaldi and Zisserman's map,
         which needs an odd number.
 

@@ -41,10 +41,14 @@ class RegionNormalizer(StatelessTransformer):
 
     Parameters
     ----------
-    power : float
-    norm : {"l2", "l1", None}
-    n_regions, n_jobs
-        As in `hsm_kernel`.
+    power : float, default=0.5
+        Each value is raised to this, keeping its sign.
+    norm : {"l2", "l1", None}, default="l2"
+        Each region is then divided by this norm.
+    n_regions : int, optional
+        N, for flat input of shape (n, N * d).
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
 
     Examples
     --------

@@ -149,14 +149,29 @@ def relationship_stability(
 
     Parameters
     ----------
-    X, y, kernel, p, n_regions, n_jobs
-        As in `affinity_matrix`.
-    gamma, penalty
-        As in `learn_relationship`.
-    n_subsets : int
-    fraction : float
+    X : array of shape (n, N, d), RegionFeatures, or flat with `n_regions`
+        Region features.
+    y : array of shape (n,), or 0/1 array of shape (n, C)
+        The classes, or a column for each label.
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}, default="chi2"
+        How two regions are compared: by 2ab / (a + b), min(a, b), sqrt(ab), ab, or a power mean.
+        All but "linear" refuse negative values.
+    p : float <= 0, optional
+        The exponent of "power_mean".
+    n_regions : int, optional
+        N, for flat input of shape (n, N * d).
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
+    gamma : float or "auto", default="auto"
+        How strongly R is held to the identity. "auto" suits the scale of the features.
+    penalty : {"l2", "l1"}, default="l2"
+        What gamma multiplies: the squares of R, or its absolute values.
+    n_subsets : int, default=5
+        How many subsets are drawn.
+    fraction : float, default=0.1
         The share of each class in a subset, rounded up.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=None
+        Seeds the random draws; None gives new ones each time.
 
     Returns
     -------

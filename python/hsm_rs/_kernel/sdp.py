@@ -107,10 +107,10 @@ def learn_relationship(
     ----------
     A : array of shape (N, N) or (C, N, N)
         From `affinity_matrix`.
-    gamma : float or "auto"
+    gamma : float or "auto", default="auto"
         "auto" scales with each A: mean|A_pp| / 0.3 for "l2", and the 0.9 quantile of the
         off-diagonal |A| for "l1".
-    penalty : {"l2", "l1"}
+    penalty : {"l2", "l1"}, default="l2"
         The squared Frobenius norm, or the sum of absolute values, which gives a sparse R.
 
     Returns

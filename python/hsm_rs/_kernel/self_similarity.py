@@ -39,10 +39,13 @@ def self_similarity(
     Parameters
     ----------
     X : array of shape (n, N, d), RegionFeatures, or flat with `n_regions`
-    diagonal : bool
+        Region features.
+    diagonal : bool, default=False
         Include each region with itself, as SSH does. HSF (Eq. 24) does not.
-    n_regions, n_jobs
-        As in `hsm_kernel`.
+    n_regions : int, optional
+        N, for flat input of shape (n, N * d).
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
 
     Returns
     -------
@@ -80,18 +83,25 @@ class SelfSimilarity(StatelessTransformer):
 
     Parameters
     ----------
-    keep, compare : slice or list of int; default all regions
-    diagonal : bool
+    keep : slice or list of int, optional
+        The regions that are kept; by default all.
+    compare : slice or list of int, optional
+        The regions whose products are appended; by default all.
+    diagonal : bool, default=False
         Include each compared region with itself.
-    normalize : bool
+    normalize : bool, default=False
         Give the kept values and the products each a unit length. Raw products of unnormalised
         regions swamp the rest.
-    weight : float
+    weight : float, default=1.0
         The products' weight in a linear kernel; they are multiplied by its square root.
-    power, norm
-        `RegionNormalizer`'s, for the kept regions only, so that the products see the raw ones.
-    n_regions, n_jobs
-        As in `hsm_kernel`.
+    power : float, default=1.0
+        The kept values are raised to this. The products see the raw ones.
+    norm : {"l2", "l1", None}, default=None
+        Each kept region is then divided by this norm.
+    n_regions : int, optional
+        N, for flat input of shape (n, N * d).
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
 
     Examples
     --------

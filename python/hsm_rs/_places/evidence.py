@@ -85,6 +85,7 @@ def evidence(model: BaseEstimator, image: ImageLike, label: Hashable | None = No
     model : Pipeline
         Trained, from an encoder to a classifier, as all recipes are.
     image : path, PIL image or array
+        The picture to look at.
     label : class or name of a tag, optional
         By default the likeliest.
 

@@ -186,6 +186,7 @@ def locate(
     model : Pipeline
         Trained, from an encoder to a classifier, as all recipes are.
     image : path, PIL image or array
+        The picture to look at.
     window : int or list, optional
         The side of a square, in pixels; or several sizes, each a side or a (width, height) pair. By
         default the size of the typical training image.

@@ -80,13 +80,18 @@ def make_recipe(
         Which images count as the same: none, mirror images, or all flips and quarter turns, for
         pictures taken from above. By default "fast" and "best" tell left from right in coarse
         shapes only, and the others everywhere.
-    random_state, n_jobs, verbose
-        Given to every step that takes them.
-    hsf : bool
+    random_state : int, RandomState or None, default=None
+        Seeds the random draws; None gives new ones each time.
+    n_jobs : int, default=-1
+        Threads; -1 is every allowed core.
+    verbose : bool, default=False
+        Show progress bars on a terminal.
+    hsf : bool, default=False
         Append hyper-spatial features and use a linear SVM, in place of HSM. Not for "sparse-ssh".
-    pooling : {"spm+ssh", "spm", "bof+ssh", "bof"}
-    ssh_grid : int
-        For "sparse-ssh": a pyramid or one bag, with or without SSH on a D x D grid.
+    pooling : {"spm+ssh", "spm", "bof+ssh", "bof"}, default="spm+ssh"
+        For "sparse-ssh": a pyramid or one bag, with or without SSH.
+    ssh_grid : int, default=8
+        For "sparse-ssh": the side of the grid whose cells SSH compares.
     **encoder_options
         Arguments of the encoder, such as `n_words`, `layout` or `descriptor`. "fast" and "best" are
         unions, whose parts all take them; ``color__n_words`` reaches one part. There `descriptor`

@@ -160,7 +160,9 @@ def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
     Parameters
     ----------
     model : fitted encoder, or a Pipeline that starts with one
+        What was trained on images.
     images : list of paths, PIL images or arrays
+        The pictures in question.
 
     Raises
     ------

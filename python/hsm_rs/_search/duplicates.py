@@ -151,6 +151,7 @@ def find_duplicates(
     Parameters
     ----------
     model : HSMIndex, or a Pipeline that ends in one
+        What was trained.
     images : list of paths, PIL images or arrays, optional
         The indexed pictures, in the order of `ids_`. By default the files of `paths_`.
     threshold : float, optional

@@ -85,6 +85,7 @@ def search_images(
     model : Pipeline
         From an encoder to an `HSMIndex`, as `hsm search` saves it and `train` fits it.
     images : list of paths, PIL images or arrays; or a Dataset
+        The pictures in question.
     k : int, default=5
         Matches for each image.
     verbose : bool, default=False

@@ -42,56 +42,62 @@ class HSMClassifier(BaseHSMClassifier):
 
     Parameters
     ----------
-    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}
-    p : float <= 0
+    kernel : {"chi2", "hi", "hellinger", "linear", "power_mean"}, default="chi2"
+        How two regions are compared: by 2ab / (a + b), min(a, b), sqrt(ab), ab, or a power mean.
+        All but "linear" refuse negative values.
+    p : float <= 0, optional
         The exponent of "power_mean".
-    relationship : {"shared", "weighted", "per_class", "joint", "identity"} or array
+    relationship : {"shared", "weighted", "per_class", "joint", "identity"} or array, default="shared"
         How R is found: by Eq. 7 for all classes, or for each (Eq. 9), or together with the SVMs.
         "weighted" is "shared" with a weight for each region, so that noisy ones count less.
         "identity" is spatial pyramid matching. An array is a symmetric PSD (N, N) matrix, or one
         for each class.
-    gamma : float or "auto"
-    relationship_penalty : {"l2", "l1"}
-        As in `learn_relationship`.
-    C : float or "auto"
+    gamma : float or "auto", default="auto"
+        How strongly R is held to the identity. "auto" suits the scale of the features.
+    relationship_penalty : {"l2", "l1"}, default="l2"
+        What gamma multiplies: the squares of R, or its absolute values, which gives a sparse R.
+    C : float or "auto", default="auto"
         "auto" is 10 over the mean of K(x, x), centred if there is an intercept. Wild images and
         values are left out of that mean.
-    loss : {"squared_hinge", "hinge"}
-    solver : {"auto", "sl", "ga", "exact"}
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        What a training image inside the margin costs.
+    solver : {"auto", "sl", "ga", "exact"}, default="auto"
         Spectral linearisation (Algorithm 1, and what "auto" means), gradient approximation
         (Algorithm 3), or the exact kernel, which keeps its training images. For "linear" and
         "hellinger" the first three are Algorithm 4, which is exact.
-    store : {"auto", "gram", "stream", "primal"}
+    store : {"auto", "gram", "stream", "primal"}, default="auto"
         How the SVMs are solved; all reach the same optimum. The dual descent takes one n x n
         matrix, or streams the images. The primal solver takes passes over them, and is for many
         rows; it needs the squared hinge. "auto" takes the fastest that fits.
-    n_components : int or "auto"
-    method : {"fitted", "fourier"}
-        The map of "sl": up to 16 numbers per value, and their kind.
-    degree : int
+    n_components : int or "auto", default="auto"
+        The numbers that "sl" maps each value to, up to 16. "auto" is the fewest that are fine
+        enough.
+    method : {"fitted", "fourier"}, default="fitted"
+        The map: fitted to the training values, or Vedaldi and Zisserman's.
+    degree : int, default=2
         The degree of the polynomial of "ga".
-    fit_intercept : bool
+    fit_intercept : bool, default=True
         Also centres the kernel. Eq. 10 itself is ``loss="hinge", fit_intercept=False``.
-    class_weight : dict or "balanced"
+    class_weight : dict or "balanced", optional
         Multiplies C for the images of each class; with several labels, within each label's SVM.
     probability : bool, default=False
         Learn `predict_proba`. The SVMs are solved again on the same kernel, without each of five or
         ten folds, and the folds' scores are calibrated; of many images, those of about 5,000. With
         tags this is always done, since it gives their thresholds. It costs little, except with
         "per_class" and "joint", which learn R again for each fold.
-    n_regions : int
+    n_regions : int, optional
         N of flat input.
-    tol : float
+    tol : float, default=0.001
         Each SVM stops at this duality gap, relative to its objective.
-    max_iter : int
+    max_iter : int, default=1000
         The most passes over the images, or steps of the primal solver.
-    warm_start : bool
+    warm_start : bool, default=False
         Start from the last fit's dual coefficients, if the images and classes are as many.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=None
         Seeds the order of visits. None is a fixed order.
-    n_jobs : int
+    n_jobs : int, default=-1
         Threads; -1 is every allowed core. The model does not depend on it.
-    verbose : bool
+    verbose : bool, default=False
         Show progress bars on a terminal.
 
     Attributes

@@ -50,12 +50,13 @@ class HSMClassifierCV(BaseHSMClassifier):
 
     Parameters
     ----------
-    gammas : list of float, or "auto" for 4, 2, 1, 1/2 and 1/4 times the automatic gamma
+    gammas : list of float, or "auto" for 4, 2, 1, 1/2 and 1/4 times the automatic gamma, default="auto"
         An empty list leaves R = I alone.
-    Cs : list of float, or "auto" for 0.1, 1 and 10 times the automatic C
-    cv : int, None, scikit-learn splitter, or list of (train, test) rows or masks
+    Cs : list of float, or "auto" for 0.1, 1 and 10 times the automatic C, default="auto"
+        The values of C to try.
+    cv : int, None, scikit-learn splitter, or list of (train, test) rows or masks, default=5
         A number gives shuffled folds, stratified by class; None is 5.
-    relationship : {"shared", "weighted"}
+    relationship : {"shared", "weighted"}, default="shared"
         With "weighted" the regions keep their weights at every gamma, even in place of R = I.
     **others
         As in `HSMClassifier`, without `gamma`, `C` and `warm_start`.

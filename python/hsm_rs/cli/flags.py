@@ -68,34 +68,46 @@ ENCODER: Flags = {
     "descriptor": Flag("--descriptor", "what describes shape; default: sift", DESCRIPTORS),
     "assignment": Flag("--assignment", "fast, bow: how a patch votes; default: soft", ASSIGNMENTS),
     "symmetry": Flag(
-        "--symmetry", "mirror images, or all flips and quarter turns, are the same", SYMMETRIES
+        "--symmetry",
+        "treat mirror images, or all flips and quarter turns, alike; default: the recipe's",
+        SYMMETRIES,
     ),
     "pooling": Flag("--pooling", "sparse-ssh: one bag or a pyramid; default: spm+ssh", POOLINGS),
     "ssh_grid": Flag("--ssh-grid", "sparse-ssh: side of SSH's grid; default: 8", "D", count),
     "hsf": Flag("--hsf", "append products between regions, in place of HSM"),
-    "coordinates": Flag("--coordinates", "append each patch's (x, y) times W", "W", float),
+    "coordinates": Flag(
+        "--coordinates", "append each patch's (x, y) times W; default: the recipe's", "W", float
+    ),
     "max_size": Flag(
-        "--max-size", "scale a longer side down to this; deep: both sides to it", "PIXELS", count
+        "--max-size",
+        "scale a longer side down to this; deep: both sides to it; default: the recipe's",
+        "PIXELS",
+        count,
     ),
 }
 COMPARED_ENCODERS: Flags = ENCODER | {
     "name": Flag("--recipe", "one, or several to compare; default: fast", RECIPES, repeats=True)
 }
 _KERNEL: Flags = {
-    "kernel": Flag("--kernel", "default: the recipe's; chi2 for your own features", KERNELS),
+    "kernel": Flag(
+        "--kernel",
+        "how two regions are compared; default: the recipe's, or chi2 for your own features",
+        KERNELS,
+    ),
     "p": Flag("-p", "the exponent of power_mean, at most 0", "P", float),
 }
 CLASSIFIER: Flags = _KERNEL | {
     "relationship": Flag(
         "--relationship",
-        "default: the recipe's; shared for your own features",
+        "how the weights R of pairs of regions are found, identity being SPM; "
+        "default: the recipe's, or shared for your own features",
         CLASSIFIER_RELATIONSHIPS,
     ),
     "gamma": Flag(
         "--gamma", "larger keeps R nearer the identity; default: auto", "G", number_or_auto
     ),
     "C": Flag("-C", "larger fits the training images closer; default: auto", "C", number_or_auto),
-    "loss": Flag("--loss", "default: squared_hinge", LOSSES),
+    "loss": Flag("--loss", "what a training error costs; default: squared_hinge", LOSSES),
     "solver": Flag(
         "--solver", "how the kernel is approximated; default: auto, which is sl", SOLVERS
     ),
@@ -105,7 +117,9 @@ CLASSIFIER: Flags = _KERNEL | {
         "dual descent on a matrix or a stream, or the primal solver; default: auto",
         STORES,
     ),
-    "class_weight": Flag("--class-weight", "weigh all classes alike", ["balanced"]),
+    "class_weight": Flag(
+        "--class-weight", "weigh all classes alike; default: all images alike", ["balanced"]
+    ),
     "cv": Flag("--cv", "choose gamma and C by cross-validation", "FOLDS", count),
 }
 #: The length of a code in the command line's indexes.
@@ -115,11 +129,17 @@ INDEX: Flags = _KERNEL | {
         "--components", f"of each image's code, two bytes each; default: {COMPONENTS}", "N", count
     ),
     "exact": Flag("--exact", "keep the features themselves: hundreds of times larger and slower"),
-    "relationship": Flag("--relationship", "default: auto, from any labels", INDEX_RELATIONSHIPS),
+    "relationship": Flag(
+        "--relationship",
+        "R from labels, from the regions' overlap, or none; default: auto, from any labels",
+        INDEX_RELATIONSHIPS,
+    ),
 }
 QUERIES: Flags = {
     "n_regions": Flag("--regions", "regions of flat features", "N", count),
-    "image_folder": Flag("--image-folder", "where a label file's images are", "FOLDER"),
+    "image_folder": Flag(
+        "--image-folder", "where a label file's images are; default: near that file", "FOLDER"
+    ),
     "file_column": Flag("--file-column", "heading or number of the column of images", "NAME"),
     "allow_missing": Flag("--skip-unreadable", "list unusable images and go on without them"),
 }
@@ -144,9 +164,14 @@ DATA: Flags = QUERIES | {
 PROTOCOL: Flags = {
     "train_per_class": Flag("--train-per-class", "training images of each class", "N", count),
     "train_fraction": Flag(
-        "--train-fraction", "default: the data's own split, or 0.5", "F", fraction
+        "--train-fraction",
+        "share that trains; default: the data's own split, or 0.5",
+        "F",
+        fraction,
     ),
-    "test_per_class": Flag("--test-per-class", "default: all the rest", "N", count),
+    "test_per_class": Flag(
+        "--test-per-class", "test images of each class; default: all the rest", "N", count
+    ),
     "rounds": Flag("--rounds", "random splits; default: 5", "N", count),
 }
 OTHERS: Flags = {

@@ -1,7 +1,7 @@
 """The command line's grammar. It imports nothing heavy, so that --help is instant."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
 from hsm_rs import __version__
@@ -12,6 +12,21 @@ from hsm_rs.cli.flags import add_flags, count
 
 _DATA = "a folder per class, train and test folders, a label file, or features"
 _INPUTS = "images, folders, lists or features"
+_EXAMPLES = {
+    "demo": [""],
+    "train": ["photos -o model.hsm", "labels.csv -o model.hsm --recipe best"],
+    "predict": ["model.hsm new-photos --confidence", "model.hsm a.jpg --top 3"],
+    "evaluate": ["photos --report report.html", "test-photos --model model.hsm"],
+    "explain": ["model.hsm a.jpg -o why.png --label cat"],
+    "locate": ["model.hsm aerial.tif --window 256 --suppress --map classes.png"],
+    "info": ["model.hsm"],
+    "encode": ["photos -o features", "more-photos -o features"],
+    "search": ["photos -o index.hsm", "index.hsm a.jpg -k 10 --sheet found.html"],
+    "add": ["index.hsm more-photos"],
+    "remove": ["index.hsm photos/a.jpg photos/old"],
+    "duplicates": ["photos --sheet copies.html"],
+    "reproduce": ["scene15 path/to/scene15 --rounds 1 --tables II"],
+}
 
 
 def seed(text: str) -> int:
@@ -37,7 +52,9 @@ def _add_collection(parser: ArgumentParser) -> None:
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
-        prog="hsm", description="Hyper-spatial matching, from image files to trained models."
+        prog="hsm",
+        description="Hyper-spatial matching, from image files to trained models.",
+        suggest_on_error=True,
     )
     parser.add_argument("--version", action="version", version=f"hsm-rs {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -45,7 +62,15 @@ def build_parser() -> ArgumentParser:
     def command(
         name: str, text: str, *, results: bool = True, random: bool = True
     ) -> ArgumentParser:
-        sub = commands.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".")
+        examples = (f"\n  hsm {name} {example}".rstrip() for example in _EXAMPLES[name])
+        sub = commands.add_parser(
+            name,
+            help=text,
+            description=text[0].upper() + text[1:] + ".",
+            epilog="for example:" + "".join(examples),
+            formatter_class=RawDescriptionHelpFormatter,
+            suggest_on_error=True,
+        )
         sub.add_argument("-j", "--jobs", type=int, default=-1, help="threads; default: every core")
         sub.add_argument(
             "--scheduler", metavar="ADDRESS", help="share the work with a Dask cluster"
@@ -80,13 +105,13 @@ def build_parser() -> ArgumentParser:
         "explain", "draw where the evidence for a class lies", results=False, random=False
     )
     explain.add_argument("model", help="a file from hsm train")
-    explain.add_argument("image")
+    explain.add_argument("image", help="the picture to draw on")
     explain.add_argument("-o", "--output", required=True, metavar="PNG", help="the file to write")
     add_flags(explain, "class", flags.WINDOWS, ["label"])
 
     locate = command("locate", "score windows of a large image, as CSV on stdout", random=False)
     locate.add_argument("model", help="a file from hsm train")
-    locate.add_argument("image")
+    locate.add_argument("image", help="the large picture")
     locate.add_argument(
         "--suppress",
         type=flags.share,
@@ -100,7 +125,7 @@ def build_parser() -> ArgumentParser:
     add_flags(locate, "windows", flags.WINDOWS)
 
     info = command("info", "describe a model, an index or a feature file", random=False)
-    info.add_argument("file")
+    info.add_argument("file", help="a file or folder that hsm wrote, or features of your own")
 
     encode = command("encode", "write region features; an interrupted run resumes", results=False)
     encode.add_argument("data", help="images, with or without labels")

@@ -132,6 +132,7 @@ def load(path: str | os.PathLike[str]) -> BaseEstimator:
     Parameters
     ----------
     path : path
+        A model file.
 
     Returns
     -------
