@@ -83,10 +83,11 @@ def test_pickled_weights_are_not_read(tmp_path):
         hsm_rs.NetworkEncoder(tmp_path / "network").fit(IMAGES)
 
 
-def test_only_running_a_network_imports_torch():
+def test_loading_a_model_imports_nothing_slow():
     code = "import sys, hsm_rs; hsm_rs.make_recipe('deep'); hsm_rs.load(sys.argv[1]); "
     saved = MODELS / f"v{FORMAT_VERSION}-deep" / "deep.hsm"
-    assert python(code + "print('torch' in sys.modules)", saved).stdout == "False\n"
+    slow = "print({'torch', 'matplotlib', 'cvxpy'} & set(sys.modules))"
+    assert python(code + slow, saved).stdout == "set()\n"
 
 
 class Refusing(http.server.BaseHTTPRequestHandler):

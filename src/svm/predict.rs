@@ -118,7 +118,8 @@ pub fn scores(
     if out.is_empty() {
         return Ok(());
     }
-    let step = CACHED_WEIGHTS.div_ceil(classes * components);
+    // Weights are only read, so spilling them costs less than cutting rows into short runs.
+    let step = (2 * CACHED_WEIGHTS).div_ceil(classes * components);
     let rows = x.rows().div_ceil(2 * ctx.pool().current_num_threads()).min(1024);
     let level = ctx.level();
     let score_block = |(reader, copy): &mut (Reader, Aligned<f32>),

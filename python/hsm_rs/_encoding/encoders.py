@@ -33,7 +33,8 @@ class BagOfWords(CodebookEncoder):
     softness : float, default=0.2
         A word's share falls by e for each `softness` times the typical squared distance between a
         descriptor and its word.
-    descriptor : Descriptor, "sift", "color-sift", "color", "hog8", "hog6", "hog4", "precomputed", default="sift"
+    descriptor : Descriptor or str, default="sift"
+        What describes a patch: "sift", "color-sift", "color", "hog8", "hog6", "hog4" or your own.
         With "precomputed" an image is a pair (positions, descriptors) of shapes (m, 2) and
         (m, length), the positions being (x, y) in [0, 1] from the top left.
     layout : Layout, str or array of boxes, default="hsm31"
@@ -132,15 +133,15 @@ class SparseCoding(CodebookEncoder):
 
     Parameters
     ----------
-    n_words : int
-        Atoms.
-    alpha : float
-        The default suits descriptors of unit length.
-    max_iter : int
+    n_words : int, default=1024
+        The atoms of the dictionary.
+    alpha : float, default=0.15
+        Larger gives sparser codes. The default suits descriptors of unit length.
+    max_iter : int, default=400
         Batches of 512 descriptors that the dictionary is learned from.
     **others
         As in `BagOfWords`, except that "sift" is plain SIFT with bins of 4 and 6 pixels at
-        step 6, and "auto" is no PCA.
+        step 6, "auto" is no PCA, `power` is 1, and `layout` is "1x1+2x2+4x4".
 
     Examples
     --------
@@ -197,14 +198,15 @@ class FisherVector(_Aggregator):
 
     Parameters
     ----------
-    n_words : int
-        Gaussians.
-    normalize_words : bool
+    n_words : int, default=100
+        The Gaussians of the mixture.
+    normalize_words : bool, default=False
         Give each Gaussian's two parts unit length, between the power and the norm.
     word_floor : float, default=0
         With `normalize_words`, divide by sqrt(length^2 + `word_floor` * the mean length^2), so
         that a Gaussian that caught next to nothing stays small.
-    codebook : (weights, means, variances), or a diagonal GaussianMixture of scikit-learn
+    codebook : (weights, means, variances), or a diagonal GaussianMixture of scikit-learn, optional
+        Your own mixture. `fit` then reads no image.
     **others
         As in `BagOfWords`.
 
@@ -257,11 +259,12 @@ class VLAD(_Aggregator):
 
     Parameters
     ----------
-    n_words : int
-    normalize_words : bool
+    n_words : int, default=100
+        The size of the codebook.
+    normalize_words : bool, default=False
         Give each word's part unit length, between the power and the norm. The recipe "vlad" does.
     word_floor : float, default=0
-        As in `FisherVector`.
+        With `normalize_words`, keeps a word that caught next to nothing small.
     **others
         As in `BagOfWords`, except that `whiten` is 1.
 

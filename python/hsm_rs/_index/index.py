@@ -93,7 +93,7 @@ class HSMIndex(RegionEstimator):
         N, for flat input of shape (n, N * d).
     n_jobs : int, default=-1
         Threads; -1 is every allowed core.
-    relationship : {"auto", "shared", "overlap", "identity"} or array of shape (N, N), default="auto"
+    relationship : {"auto", "shared", "overlap", "identity"} or (N, N) array, default="auto"
         "shared" learns R from labels; "overlap" needs none; "auto" is the first if `fit` gets
         labels, and otherwise the second.
     layout : Layout, str or array of boxes, optional

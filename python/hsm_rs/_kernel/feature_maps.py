@@ -122,11 +122,16 @@ class HSMFeatureMap(_KernelMap):
 
     Parameters
     ----------
-    kernel, p, n_components, method, n_jobs
-        As in `AdditiveKernelMap`.
-    relationship : {"shared", "identity"} or array of shape (N, N)
-    gamma, relationship_penalty, n_regions
-        As in `HSMClassifier`.
+    relationship : {"shared", "identity"} or array of shape (N, N), default="shared"
+        R is learned from the labels, is the identity, or is given.
+    gamma : float or "auto", default="auto"
+        How strongly R is held to the identity. "auto" suits the scale of the features.
+    relationship_penalty : {"l2", "l1"}, default="l2"
+        What gamma multiplies: the squares of R, or its absolute values, which gives a sparse R.
+    n_regions : int, optional
+        N, for flat input of shape (n, N * d).
+    **others
+        Those of `AdditiveKernelMap`, which choose the kernel and its map.
 
     Attributes
     ----------

@@ -6,13 +6,15 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import TYPE_CHECKING
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from hsm_rs._files.archives import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 #: The longer side of a photograph on a card.
 PHOTO_SIZE = 260
@@ -48,6 +50,8 @@ def photo(pixels: np.ndarray, label: str) -> str:
 
 def chart(figure: Figure, label: str, *, has_photo: bool = False) -> str:
     """Return a plot. Its text is left to the browser, which has letters that matplotlib lacks."""
+    import matplotlib  # it is slow to import, and contact sheets have no plots
+
     data = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

@@ -47,18 +47,18 @@ class HSMClassifier(BaseHSMClassifier):
         All but "linear" refuse negative values.
     p : float <= 0, optional
         The exponent of "power_mean".
-    relationship : {"shared", "weighted", "per_class", "joint", "identity"} or array, default="shared"
-        How R is found: by Eq. 7 for all classes, or for each (Eq. 9), or together with the SVMs.
-        "weighted" is "shared" with a weight for each region, so that noisy ones count less.
-        "identity" is spatial pyramid matching. An array is a symmetric PSD (N, N) matrix, or one
-        for each class.
+    relationship : str or array, default="shared"
+        How R, the weight of each pair of regions, is found. "shared" learns one from the labels,
+        and "weighted" also lets noisy regions count less. "per_class" learns one for each class,
+        and "joint" one together with the SVMs. "identity" is spatial pyramid matching. An array is
+        a symmetric positive semidefinite (N, N) matrix, or one for each class.
     gamma : float or "auto", default="auto"
         How strongly R is held to the identity. "auto" suits the scale of the features.
     relationship_penalty : {"l2", "l1"}, default="l2"
         What gamma multiplies: the squares of R, or its absolute values, which gives a sparse R.
     C : float or "auto", default="auto"
-        "auto" is 10 over the mean of K(x, x), centred if there is an intercept. Wild images and
-        values are left out of that mean.
+        Larger fits the training images more closely. "auto" is 10 over the mean of K(x, x), centred
+        if there is an intercept. Wild images and values are left out of that mean.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
         What a training image inside the margin costs.
     solver : {"auto", "sl", "ga", "exact"}, default="auto"

@@ -50,10 +50,11 @@ class HSMClassifierCV(BaseHSMClassifier):
 
     Parameters
     ----------
-    gammas : list of float, or "auto" for 4, 2, 1, 1/2 and 1/4 times the automatic gamma, default="auto"
-        An empty list leaves R = I alone.
-    Cs : list of float, or "auto" for 0.1, 1 and 10 times the automatic C, default="auto"
-        The values of C to try.
+    gammas : list of float or "auto", default="auto"
+        The values of gamma to try. "auto" is 4, 2, 1, 1/2 and 1/4 times the automatic one. An empty
+        list leaves R = I alone.
+    Cs : list of float or "auto", default="auto"
+        The values of C to try. "auto" is 0.1, 1 and 10 times the automatic one.
     cv : int, None, scikit-learn splitter, or list of (train, test) rows or masks, default=5
         A number gives shuffled folds, stratified by class; None is 5.
     relationship : {"shared", "weighted"}, default="shared"

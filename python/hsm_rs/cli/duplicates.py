@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from hsm_rs._datasets.dataset import counted
+from hsm_rs._pages.sheets import contact_sheet
 from hsm_rs._search.duplicates import find_duplicates
 from hsm_rs.cli import indexes
 from hsm_rs.cli.console import say
@@ -20,6 +21,4 @@ def run(args: Namespace) -> None:
     found = f"{counted(len(groups), 'group')} of {sum(map(len, groups)):,}"
     say(f"found {found}, among {indexes.size(model)}")
     if args.sheet:
-        from hsm_rs._pages.sheets import contact_sheet
-
         contact_sheet(groups, args.sheet)

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._kernel.exact import explain_match
+from hsm_rs._pages.sheets import contact_sheet
 from hsm_rs._search.images import Match, matches
 from hsm_rs.cli import arguments, indexes
 from hsm_rs.cli.console import say
@@ -51,8 +52,6 @@ def run(args: Namespace) -> None:
     else:
         print_csv(Match._fields, chain(first, rest))
     if args.sheet:
-        from hsm_rs._pages.sheets import contact_sheet
-
         contact_sheet(first, args.sheet)
     if args.explain:
         _draw(args.explain, model, first[: min(args.k, len(model[-1].ids_))])
