@@ -37,10 +37,10 @@ lint: .venv/.locked
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 
 # Zig links against an old glibc, so the wheel runs on any Linux since 2014.
+WHEEL_OPTIONS ?= --sdist $(if $(filter Linux,$(shell uname)),--zig --compatibility manylinux2014)
 wheel: .venv/.locked
 	rm -rf dist
-	$(BIN)/maturin build --release --locked --sdist --out dist \
-		$(if $(filter Linux,$(shell uname)),--zig --compatibility manylinux2014)
+	$(BIN)/maturin build --release --locked --out dist $(WHEEL_OPTIONS)
 
 check-wheel: wheel
 	PYTHON=$(BIN)/python bash .ci/check-install dist/*.whl

@@ -66,6 +66,8 @@ def svm_scores(X, y, R):
             short = signs * column < 1
             hessian = np.eye(Z.shape[1]) / (2 * C) + Z[short].T @ Z[short]
             column[:] = Z @ np.linalg.solve(hessian, Z[short].T @ signs[short])
+            if np.array_equal(short, signs * column < 1):
+                break
     return scores
 
 

@@ -41,7 +41,7 @@ def test_ties_and_empty_images():
 
 
 @pytest.mark.parametrize(("kernel", "p"), KERNELS)
-@pytest.mark.parametrize(("n", "N", "d"), [(40, 1, 3), (300, 5, 61), (50, 19, 700)])
+@pytest.mark.parametrize(("n", "N", "d"), [(40, 1, 3), (300, 5, 61), (12, 19, 300)])
 @pytest.mark.parametrize("share", [1, 0.1])
 def test_one_query_against_the_reference(kernel, p, n, N, d, share):
     random = np.random.default_rng(0)

@@ -39,9 +39,10 @@ def test_weights_equal_the_reference(n, d, ordered, shared, form):
     rows = np.argsort(y, kind="stable") if ordered else np.arange(n)
     X, y = X[rows], y[rows]
     given = RegionFeatures(sparse.csr_array(X.reshape(n, -1)), 3) if form == "sparse" else X
-    model = weighted("linear").fit(given, y)
+    rough = {"store": "stream", "tol": 0.9}  # only R is looked at
+    model = weighted("linear", **rough).fit(given, y)
     weights = naive_weights(X, y)
-    plain = HSMClassifier("linear").fit(given, y)
+    plain = HSMClassifier("linear", **rough).fit(given, y)
     assert_allclose(model.R_, plain.R_ * np.outer(weights, weights), rtol=5e-3, atol=1e-6)
 
 

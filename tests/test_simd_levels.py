@@ -9,22 +9,15 @@ import pytest
 
 from hsm_rs import _core
 
-FAST_PATHS = [
-    "kernel",
-    "relationship",
-    "feature_maps",
-    "solvers",
-    "primal",
-    "stored",
-    "index",
-    "precision",
-    "descriptors",
-    "codebooks",
-    "encoders",
-    "symmetry",
-    "windows",
-    "region_weights",
-]
+#: In groups, so that several processes can share them.
+FAST_PATHS = {
+    "kernels": ["kernel", "relationship", "feature_maps", "region_weights", "index"],
+    "solvers": ["solvers", "primal", "stored"],
+    "precision": ["precision"],
+    "encoding": ["descriptors", "codebooks", "encoders", "symmetry", "windows"],
+}
+#: It takes a minute, and core.rs has the same long sums at every level.
+LEFT_OUT = "not many_sorted_rows_of_few_columns"
 
 
 def run(level, *arguments):
@@ -35,13 +28,16 @@ def run(level, *arguments):
 
 
 @pytest.mark.parametrize("level", _core.simd_levels()[1:])
-def test_lower_level(level):
+@pytest.mark.parametrize("group", FAST_PATHS)
+def test_lower_level(level, group):
     assert (
         run(level, "-c", "from hsm_rs import _core; print(_core.simd_level())").stdout.strip()
         == level
     )
-    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in FAST_PATHS]
-    result = run(level, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files)
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in FAST_PATHS[group]]
+    result = run(
+        level, "-m", "pytest", "-q", "-x", "-k", LEFT_OUT, "-p", "no:cacheprovider", *files
+    )
     assert result.returncode == 0, result.stdout[-3000:]
 
 

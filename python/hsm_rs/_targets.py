@@ -46,9 +46,11 @@ class Targets:
 
     def membership(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return which of `rows` have each label, as (classes, rows) booleans."""
+        groups: np.ndarray = self.groups[rows]  # nested, this takes mypy minutes
         if self.label_sets is None:
-            return self.groups[rows] == np.arange(len(self.classes))[:, None]
-        return np.ascontiguousarray(self.label_sets[self.groups[rows]].T)
+            return groups == np.arange(len(self.classes))[:, None]
+        by_image: np.ndarray = self.label_sets[groups]
+        return np.ascontiguousarray(by_image.T)
 
     def group_weights(self) -> np.ndarray:
         return np.bincount(self.groups, self.weights, self.n_groups)

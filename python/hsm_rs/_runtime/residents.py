@@ -57,6 +57,10 @@ class Residents[Shard]:
             except TimeoutError:
                 if self.kept[index].status != "finished":
                     raise CancelledError from None
+            except Exception as error:
+                if future.status == "error":
+                    raise
+                raise CancelledError from error  # Dask reports a loss by errors of several types
 
     def map[Result](
         self, work: Callable[..., Result], arguments: Sequence[tuple]
