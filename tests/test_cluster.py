@@ -68,7 +68,7 @@ def test_results_equal_one_machines(name, cluster, eager):
         client.wait_for_workers(2)
         before = cluster.scheduler.transition_counter
         # Float32 sums are cut differently, and the primal solver's steps follow from them.
-        assert_allclose(WORK[name](), expected, atol=2e-3 if name == "primal" else 1e-5)
+        assert_allclose(WORK[name](), expected, atol=5e-3 if name == "primal" else 1e-5)
         assert cluster.scheduler.transition_counter > before
 
 

@@ -127,7 +127,6 @@ def test_what_is_missing_is_said_once(missing, advice, empty_hub, deaf_hub, digi
         HF_HOME=str(tmp_path),
         HF_HUB_CACHE=str(tmp_path),
         HF_ENDPOINT=deaf_hub if missing == "connection" else empty_hub,
-        HF_HUB_ETAG_TIMEOUT="10",
         NO_PROXY="127.0.0.1",
     )
     _, message = result.stderr.splitlines()  # after the line on what was read

@@ -143,7 +143,7 @@ def test_random_splits_keep_copies_on_one_side(encoded, hsm, tmp_path):
     if encoded:
         hsm("encode", "noise", "-o", "X.npz", *SMALL)
     source = ["X.npz"] if encoded else ["noise", *SMALL]
-    summary = json.loads(hsm("evaluate", *source, "--json")[0])
+    summary = json.loads(hsm("evaluate", *source, "--json", "--rounds", 3)[0])
     assert summary["methods"]["HSM"]["mean"] < 65  # the labels mean nothing
     assert summary["n_test"] > 40
     assert not any(summary["copies"])

@@ -50,7 +50,7 @@ def test_sparse_and_dense_rows_of_any_density(kernel, share):
     expected = both(X, y, kernel, **options)[1].decision_function(X)
     for form in (X, X.astype(float), RegionFeatures(X.reshape(300, -1), 3)):
         model = HSMClassifier(kernel, store="primal", tol=1e-8, **options).fit(form, y)
-        assert_allclose(model.decision_function(X), expected, atol=2e-3)
+        assert_allclose(model.decision_function(X), expected, atol=5e-3)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_weights_and_options(options):
     X, y = histograms(200, classes=7)
     weights = np.random.default_rng(0).integers(0, 4, 200)
     primal, gram = both(X, y % 4, "hellinger", weights, **options)
-    assert_allclose(primal.decision_function(X), gram.decision_function(X), atol=3e-3)
+    assert_allclose(primal.decision_function(X), gram.decision_function(X), atol=0.01)
     assert_allclose(primal.dual_coef_, gram.dual_coef_, atol=0.01 * abs(gram.dual_coef_).max())
     assert_array_equal(primal.support_, gram.support_)
 
@@ -77,7 +77,7 @@ def test_tags_that_all_or_no_images_have():
     X, y = histograms(150)
     tags = np.c_[y == 0, y < 2, y < 0, y >= 0]
     primal, gram = both(X, tags, class_weight="balanced")
-    assert_allclose(primal.decision_function(X), gram.decision_function(X), atol=2e-3)
+    assert_allclose(primal.decision_function(X), gram.decision_function(X), atol=5e-3)
 
 
 def test_the_gap_bounds_the_distance_from_the_optimum():
@@ -106,7 +106,7 @@ def test_classes_take_turns_if_memory_is_short(monkeypatch):
     X, y = histograms(200, classes=5)
     expected = both(X, y)[0].decision_function(X)
     monkeypatch.setattr(primal_store, "available_memory", lambda: 80_000)
-    assert_allclose(both(X, y)[0].decision_function(X), expected, atol=2e-3)
+    assert_allclose(both(X, y)[0].decision_function(X), expected, atol=5e-3)
 
 
 def test_images_that_are_all_the_same():

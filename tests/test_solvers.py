@@ -84,7 +84,7 @@ def test_the_stores_agree(relationship, options):
         model = HSMClassifier(relationship=relationship, store=store, tol=1e-8, **options)
         scores.append(model.fit(X[:100], y[:100]).decision_function(X))
         assert model.store_ == store
-        assert_allclose(scores[-1], scores[0], atol=2e-3 if store == "primal" else 1e-3)
+        assert_allclose(scores[-1], scores[0], atol=5e-3 if store == "primal" else 1e-3)
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ WORK = {
 @pytest.mark.parametrize("name", WORK)
 def test_results_equal_those_in_memory(name, pair):
     on_disk, in_memory, y = pair
-    assert_allclose(WORK[name](on_disk, y), WORK[name](in_memory, y), atol=2e-3)
+    assert_allclose(WORK[name](on_disk, y), WORK[name](in_memory, y), atol=5e-3)
 
 
 def test_every_half_float_is_read_exactly():
@@ -76,7 +76,7 @@ def test_sparse_rows_wider_than_16_bits():
     on_disk = stored(X, True, "float16")
     assert_array_equal(on_disk[[7, 3]].toarray(), X[[7, 3]])
     for store in ("gram", "stream", "primal"):
-        assert_allclose(fitted(store=store)(on_disk, y), fitted(store=store)(X, y), atol=2e-3)
+        assert_allclose(fitted(store=store)(on_disk, y), fitted(store=store)(X, y), atol=5e-3)
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])

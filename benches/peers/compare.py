@@ -27,10 +27,6 @@ TABLES = {
         "pipeline.encoding_memory",
     ],
     "wide": ["wide.features", "wide.others"],
-    "avx2": [
-        *("learning.scene_fit", "learning.exact_gram", "coding.descriptors", "coding.words"),
-        *("coding.lasso", "coding.mixtures", "scale.dense_fit", "scale.compact_query"),
-    ],
 }
 #: What holds each side to AVX2. VLFeat and SPAMS use nothing wider anyway.
 AVX2 = {
@@ -143,12 +139,13 @@ def main():
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--only", nargs="+", help="run some comparisons, such as scene_fit")
     choice.add_argument("--write", type=Path, help="replace the tables in this Markdown file")
+    parser.add_argument("--widest", action="store_true", help="do not hold both sides to AVX2")
     parser.add_argument("--prepared", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.prepared:
         return run_table(args)
     for table in args.tables:  # libraries read the environment as they load
-        environment = clean_environment() | (AVX2 if table == "avx2" else {})
+        environment = clean_environment() | ({} if args.widest else AVX2)
         subprocess.run(
             [sys.executable, *sys.argv, "--tables", table, "--prepared"],
             env=environment,

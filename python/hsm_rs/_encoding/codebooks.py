@@ -81,7 +81,9 @@ def mixture(
 ) -> Mixture:
     """Return the weights, means and diagonal variances, by EM from k-means."""
     means, labels, _ = kmeans(run, points, count, 10, random)
-    within = np.square(points[:32768] - means[labels[:32768]]).mean(axis=0, dtype=np.float64)
+    some = slice(32768)
+    offsets = points[some] - means.take(labels[some], axis=0)
+    within = np.square(offsets).mean(axis=0, dtype=np.float64)
     # A constant dimension has no spread of its own to take a share of.
     within = np.maximum(within, max(1e-6 * within.mean(), 1e-10 * np.square(means).mean(), 1e-30))
     weights = np.maximum(np.bincount(labels, minlength=count), 1) / len(points)

@@ -5,6 +5,7 @@ of the sets' sums of phi. Products add over words, so the sums are held for a fe
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,8 +52,9 @@ def _sharing(targets: Targets) -> np.ndarray:
 
 def _partners(run: _core.Job, sharing: np.ndarray, sums: np.ndarray) -> np.ndarray:
     """Return, for each group, the total of the sums of those that share a label with it."""
-    runs = batches(len(sharing), 1, 128)
-    return np.vstack(map_blas(lambda rows: np.tensordot(sharing[rows], sums, 1), runs, run.threads))
+    bands = np.array_split(sharing, -(-len(sharing) // 128))
+    totals = map_blas(partial(np.tensordot, b=sums, axes=1), bands, run.threads)
+    return np.vstack(totals)
 
 
 def _by_sums(

@@ -111,7 +111,8 @@ def survey(
     size_map = ValueMap("identity" if p is None else "sqrt")
     rows = np.flatnonzero(targets.weights)
     lengths = _core.squared_lengths(run, x, size_map.core())
-    empty = targets.groups[rows[lengths[rows] == 0]]
+    is_empty = (lengths == 0) & (targets.weights > 0)
+    empty = targets.groups[is_empty]
     if len(empty) >= 0.9 * len(rows) and np.ptp(empty):
         return Survey(targets.weights, blank=True)
     chosen = _spread_over(rows, lengths, _SAMPLE)
@@ -144,14 +145,17 @@ def survey(
         chosen = _spread_over(rows, lengths, _SAMPLE)
         sample = _deviations(x, p, origin, chosen)
 
-    ordered = np.sort(lengths[rows][lengths[rows] > 0])
+    is_counted = (lengths > 0) & (targets.weights > 0)
+    ordered = np.sort(lengths[is_counted])
     limit = _WILD_IMAGE * ordered[int(0.9 * (len(ordered) - 1))] if len(ordered) > 9 else np.inf
     if lengths[chosen[-1]] > limit:  # what is usual for a class is signal, however rare the class
         usual = lengths[_typical(rows, lengths, targets.groups)].max(initial=0)
         limit = _WILD_IMAGE * usual if usual > limit else limit
     weights = np.where(lengths > limit, 0, targets.weights)
     inflation = 1.0
-    if _wild_values(np.square(sample[lengths[chosen] <= limit]))[1] >= _HARMLESS:
+    is_tame = lengths[chosen] <= limit
+    tame = sample[is_tame]
+    if _wild_values(np.square(tame))[1] >= _HARMLESS:
         count = int(np.clip((1 << 23) // x.width, 64, 512))
         more = _spread_over(np.flatnonzero(weights), lengths, count)
         inflation = _inflation(_deviations(x, p, origin, more), targets.membership(more).T)

@@ -42,7 +42,8 @@ def held_out_folds(
     count = _FOLDS_OF_FEW if is_few else max(_FOLDS, len(rows) // _ENOUGH)
     if not targets.is_multilabel:
         sizes = np.bincount(targets.groups[rows])
-        rows = rows[sizes[targets.groups[rows]] > 1]
+        has_company = sizes[targets.groups] > 1
+        rows = np.extract(has_company[rows], rows)
         # A fold that took from only some classes would make just those rarer, and so less likely.
         count = min(count, int(sizes.max()))
     folds = _dealt(rows, targets, count, seed) if len(rows) > 1 else []
