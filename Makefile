@@ -4,6 +4,8 @@ BIN := $(CURDIR)/.venv/bin
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 export PATH := $(BIN):$(PATH)
+# Without its bytecode, PyTorch takes half a minute in each process that imports it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo test lint wheel check-wheel compare lock
 
