@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .venv/.locked: requirements.lock
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@echo "Installing the requirements in .venv."
-	@$(BIN)/python -m pip install --quiet -r requirements.lock
+	@$(BIN)/python -m pip install --quiet --no-compile -r requirements.lock
 	@touch $@
 
 # Gigabytes, so only the tests install it.

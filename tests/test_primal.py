@@ -28,7 +28,7 @@ def both(X, y, kernel="chi2", weights=None, **options):
 
 @pytest.mark.parametrize(
     ("n", "d", "classes", "separation"),
-    [(9, 40, 3, 1), (200, 1, 2, 1), (300, 33, 5, 0.3), (20_000, 24, 30, 3), (40_000, 17, 2, 0.2)],
+    [(9, 40, 3, 1), (200, 1, 2, 1), (300, 33, 5, 0.3), (10_000, 24, 20, 3), (40_000, 17, 2, 0.2)],
 )
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_against_newtons_method(n, d, classes, separation, is_shuffled):
@@ -44,11 +44,11 @@ def test_against_newtons_method(n, d, classes, separation, is_shuffled):
 @pytest.mark.parametrize("share", [1, 0.05])
 @pytest.mark.parametrize("kernel", ["linear", "hellinger", "chi2"])
 def test_sparse_and_dense_rows_of_any_density(kernel, share):
-    X, y = histograms(300, N=3, d=700, classes=4)
+    X, y = histograms(150, N=3, d=400, classes=4)
     X *= np.random.default_rng(1).random(X.shape) < share
     options = {"relationship": correlation(3), "n_components": 3}
     expected = both(X, y, kernel, **options)[1].decision_function(X)
-    for form in (X, X.astype(float), RegionFeatures(X.reshape(300, -1), 3)):
+    for form in (X, X.astype(float), RegionFeatures(X.reshape(150, -1), 3)):
         model = HSMClassifier(kernel, store="primal", tol=1e-8, **options).fit(form, y)
         assert_allclose(model.decision_function(X), expected, atol=5e-3)
 

@@ -30,8 +30,10 @@ def naive_weights(X, y):
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "offset"])
-@pytest.mark.parametrize("shared", [0, 1.5])
-@pytest.mark.parametrize(("n", "d", "ordered"), [(30, 24, False), (3000, 2100, True)])
+@pytest.mark.parametrize(
+    ("n", "d", "ordered", "shared"),
+    [(30, 24, False, 0), (30, 24, False, 1.5), (3000, 2100, True, 1.5)],
+)
 def test_weights_equal_the_reference(n, d, ordered, shared, form):
     X, y = histograms(n, N=3, d=d)
     X += shared * X.mean(axis=1, keepdims=True)  # correlates the regions

@@ -13,7 +13,7 @@ from hsm_rs._errors import InputError, Option
 from hsm_rs._runtime import require_memory
 from hsm_rs._schema import Saved
 
-Rows = int | slice | ArrayLike
+type Rows = int | slice | ArrayLike
 
 
 @dataclass(eq=False)
@@ -69,7 +69,7 @@ class RegionFeatures(Saved):
 
 
 #: Region features as the library returns them.
-RegionArray = np.ndarray | RegionFeatures
+type RegionArray = np.ndarray | RegionFeatures
 
 
 def check_region_count(n_regions: object, width: int) -> None:

@@ -46,11 +46,10 @@ class Targets:
 
     def membership(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return which of `rows` have each label, as (classes, rows) booleans."""
-        groups: np.ndarray = self.groups[rows]  # nested, this takes mypy minutes
+        groups = self.groups[rows]
         if self.label_sets is None:
             return groups == np.arange(len(self.classes))[:, None]
-        by_image: np.ndarray = self.label_sets[groups]
-        return np.ascontiguousarray(by_image.T)
+        return np.ascontiguousarray(self.label_sets[groups].T)
 
     def group_weights(self) -> np.ndarray:
         return np.bincount(self.groups, self.weights, self.n_groups)

@@ -16,7 +16,7 @@ from hsm_rs._kernel.normalizer import check_normalisation, normalised
 from hsm_rs._region_features import RegionFeatures
 from hsm_rs._runtime import batches, job, zeros
 
-Selection = slice | Sequence[int] | np.ndarray | None
+type Selection = slice | Sequence[int] | np.ndarray | None
 
 
 def _pairs(regions: np.ndarray, diagonal: bool) -> np.ndarray:

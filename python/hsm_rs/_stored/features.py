@@ -161,7 +161,7 @@ class StoredFeatures(Features):
 
 
 #: Region features in memory or on disk.
-AnyFeatures = RegionArray | StoredFeatures
+type AnyFeatures = RegionArray | StoredFeatures
 
 
 def as_features(X: AnyFeatures) -> Features:

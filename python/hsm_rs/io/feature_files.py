@@ -28,7 +28,7 @@ _OTHER_KINDS = {Kind.FOLDER: "a folder", Kind.IMAGE: "an image", Kind.TABLE: "a 
 _FLAT = ("the features are flat rows. Give their number of regions as ", Option("n_regions"), ".")
 
 FeatureSet = Dataset
-_Array = np.ndarray | archives.Stacked
+type _Array = np.ndarray | archives.Stacked
 
 
 def read_features(

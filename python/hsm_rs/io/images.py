@@ -32,7 +32,7 @@ __all__ = [
     "read_image",
 ]
 
-ImageLike = str | os.PathLike[str] | Image.Image | ArrayLike
+type ImageLike = str | os.PathLike[str] | Image.Image | ArrayLike
 
 #: Beyond this an enlarged picture is only blur, and a placeholder of one pixel would pass for one.
 _LARGEST_ZOOM = 8

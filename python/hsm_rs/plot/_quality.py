@@ -20,7 +20,7 @@ _MOST_CELLS, _MOST_TICKS = 30, 60
 #: With more curves, only the lowest are coloured and named.
 _MOST_CURVES = 10
 
-Names = Sequence[Hashable] | np.ndarray
+type Names = Sequence[Hashable] | np.ndarray
 
 
 def confusion(truth: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Figure:
