@@ -56,6 +56,7 @@ def compare(folder, makers, protocol):
 
 def draw(results, path):
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     figure = Figure((4.2 * len(results), 3.4), layout="constrained")
     panels = figure.subplots(1, len(results), squeeze=False)[0]
@@ -65,8 +66,10 @@ def draw(results, path):
             offset = (0, -13) if name in ("DINOv2-small", "ResNet-18, channels last") else (0, 6)
             axes.annotate(name, (time, accuracy), offset, textcoords="offset points", ha="center")
         axes.set(title=title, xscale="log", xlabel="Time for an image (ms)", ylabel="Accuracy (%)")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
-        axes.margins(0.17)
+        axes.xaxis.set_minor_formatter("")
+        axes.margins(0.22)
         axes.grid(which="both", alpha=0.25)
     figure.savefig(path, dpi=100)
 
