@@ -157,7 +157,7 @@ def test_workers_train_on_more_than_each_holds_and_survive_a_loss(monkeypatch):
     centres = 0.1 * random.standard_normal((4, 1, 512), np.float32)
     parts = (random.standard_normal((1024, 1, 512), np.float32) for _ in range(250))
     features = spill((part + centres[labels] for part in parts), np.float32)
-    model = HSMClassifier("linear", store="primal")
+    model = HSMClassifier("linear", store="primal", tol=1e-5)
     expected = model.fit(features, np.tile(labels, 250)).decision_function(features[:500])
     held, rounds, share = [], itertools.count(), Residents.map
 
@@ -173,4 +173,4 @@ def test_workers_train_on_more_than_each_holds_and_survive_a_loss(monkeypatch):
         model.fit(features, np.tile(labels, 250))
     assert len(held) == 5
     assert min(held) > 0
-    assert_allclose(model.decision_function(features[:500]), expected, atol=0.05)
+    assert_allclose(model.decision_function(features[:500]), expected, atol=5e-3)

@@ -102,16 +102,17 @@ def pivoted(rows):
     return "\n".join([*heading, *text, ""] * bool(text) + [markdown(rest)] * bool(rest))
 
 
-def machine(with_peers):
+def machine():
     from measure import CORES
 
     from hsm_rs import _core
 
     cpu = dict(re.findall(r"(model name|cpu family)\s+: (.*)", Path("/proc/cpuinfo").read_text()))
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-    processor = f"{cpu.get('model name')} (family {cpu.get('cpu family')}), {_core.simd_level()}"
-    software = f"; Python {platform.python_version()}, {versions}, VLFeat 0.9.21" * with_peers
-    return f"{CORES} cores of {processor}{software}."
+    return (
+        f"{CORES} cores of {cpu.get('model name')} (family {cpu.get('cpu family')}), "
+        f"{_core.simd_level()}; Python {platform.python_version()}, {versions}, VLFeat 0.9.21."
+    )
 
 
 def run_table(args):
@@ -127,7 +128,7 @@ def run_table(args):
                 rows.append(row)
     if args.write:
         marked = re.compile(rf"(<!-- {table} -->\n).*?(<!-- /{table} -->)", re.DOTALL)
-        text = f"{pivoted(rows)}\n\nMeasured on {machine(table == 'peers')}\n"
+        text = f"{pivoted(rows)}\n\nMeasured on {machine()}\n"
         args.write.write_text(marked.sub(lambda m: m[1] + text + m[2], args.write.read_text()))
 
 
