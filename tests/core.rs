@@ -166,8 +166,12 @@ proptest! {
     }
 
     #[test]
-    fn nearest_words(count in 5..300usize, dimension in 1..150usize, k in 1..6usize, seed: u64) {
-        let (words, points) = (random(count * dimension, 0.7, seed), random(30 * dimension, 0.7, !seed));
+    fn nearest_words(count in 5..400usize, dimension in 1..150usize, k in 1..6usize, seed: u64) {
+        let (mut words, points) = (random(count * dimension, 0.7, seed), random(30 * dimension, 0.7, !seed));
+        // Unequal lengths give each panel of words its own step.
+        for (word, length) in words.chunks_mut(dimension).zip(random(count, 1.0, seed / 2)) {
+            word.iter_mut().for_each(|x| *x *= 2.0 * length);
+        }
         for ctx in contexts() {
             let mut found = vec![Neighbour::default(); 30 * k];
             Words::new(ctx.level(), &words, dimension)?.nearest(&ctx, &points, k, &mut found)?;

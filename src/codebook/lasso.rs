@@ -9,7 +9,7 @@ use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use crate::error::{check_length, check_value, count_rows};
-use crate::linalg::{Packed, load};
+use crate::linalg::{Packed, load, mirror};
 use crate::runtime::{Aligned, Level};
 use crate::{Context, Result};
 
@@ -137,7 +137,10 @@ impl Lasso {
             let bands = gram
                 .par_chunks_mut(BATCH * packed.stride())
                 .zip(atoms.par_chunks(BATCH * dimension));
-            bands.for_each(|(out, atoms)| packed.add_product(level, atoms, out));
+            bands.enumerate().for_each(|(band, (out, atoms))| {
+                packed.write_first(level, (band + 1) * BATCH, atoms, out)
+            });
+            mirror(&mut gram, packed.stride());
         });
         Ok(Self { level, alpha, count, dimension, atoms: packed, gram })
     }
@@ -236,7 +239,7 @@ impl Lasso {
         let Scratch { correlations, gradient, set } = scratch;
         let gradient = gradient.scratch(self.atoms.stride());
         for (batch, points) in points.chunks(BATCH * self.dimension).enumerate() {
-            let all = self.atoms.affine(self.level, points, &[], correlations);
+            let all = self.atoms.linear(self.level, points, correlations);
             for (i, correlations) in all.chunks_exact(self.atoms.stride()).enumerate() {
                 dispatch!(self.level, simd => self.solve(simd, correlations, set, gradient));
                 set.atoms

@@ -5,6 +5,7 @@ mod kmeans;
 mod lasso;
 mod mixture;
 mod nearest;
+mod shortlist;
 
 pub use dictionary::{dictionary_bytes, learn_dictionary};
 pub use kmeans::{Clustering, kmeans};

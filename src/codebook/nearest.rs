@@ -3,13 +3,14 @@
 //! Every word is scored roughly, with a known bound on the error. Only the words that the bound
 //! cannot rule out are measured in f32, so the answer is that of a plain search.
 
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use std::cmp::Reverse;
+
+use fearless_simd::{dispatch, prelude::*};
 use rayon::prelude::*;
 
+use super::shortlist::Shortlist;
 use crate::error::{check_length, check_value, count_rows};
-use crate::linalg::{
-    Estimate, Quantised, QuantisedScratch, centre_rows, dot, mask_at_least, squared_distance,
-};
+use crate::linalg::{Quantised, QuantisedScratch, centre_rows, dot, squared_distance};
 use crate::runtime::{Aligned, Level};
 use crate::{Context, Result};
 
@@ -33,6 +34,8 @@ pub struct Words {
     dimension: usize,
     /// Rounding is relative to this mean, where it loses least.
     centre: Vec<f32>,
+    /// The word at each place of `quantised` and `offsets`: longest first, once centred.
+    order: Vec<u32>,
     quantised: Quantised,
     /// Minus half the squared norm of each centred word.
     offsets: Aligned<f32>,
@@ -43,7 +46,7 @@ pub struct Words {
 pub(crate) struct Scratch {
     centred: Aligned<f32>,
     product: QuantisedScratch,
-    candidates: Vec<u32>,
+    shortlist: Shortlist,
     /// The last point with a long shortlist, and its answer. The zero descriptor of flat patches is
     /// about as far from every word, and comes thousands of times an image.
     hard: (Vec<f32>, Vec<Neighbour>),
@@ -60,15 +63,18 @@ impl Words {
         let padded = dimension.next_multiple_of(Quantised::PADDING);
         let mut centred = vec![0.0; count * padded];
         centre_rows(words, &centre, padded, &mut centred);
-        let quantised = Quantised::new(level, &centred, padded);
+        let word = |index: &u32| &centred[*index as usize * padded..][..padded];
+        let square = |index: &u32| dispatch!(level, simd => dot(simd, word(index), word(index)));
+        let mut order: Vec<u32> = (0..count as u32).collect();
+        order.sort_by_cached_key(|index| Reverse(square(index).to_bits()));
+        let sorted: Vec<f32> = order.iter().flat_map(word).copied().collect();
+        let quantised = Quantised::new(level, &sorted, padded);
         let mut offsets = Aligned::zeros(quantised.stride());
         offsets.fill(f32::NEG_INFINITY);
-        for (offset, word) in offsets.iter_mut().zip(centred.chunks_exact(padded)) {
-            *offset = dispatch!(level, simd => -0.5 * dot(simd, word, word));
-        }
+        offsets.iter_mut().zip(&order).for_each(|(offset, index)| *offset = -0.5 * square(index));
         let mut copy = Aligned::zeros(words.len());
         copy.copy_from_slice(words);
-        Ok(Self { level, words: copy, dimension, centre, quantised, offsets })
+        Ok(Self { level, words: copy, dimension, centre, order, quantised, offsets })
     }
 
     pub fn count(&self) -> usize {
@@ -84,55 +90,6 @@ impl Words {
         &self.words[index * self.dimension..][..self.dimension]
     }
 
-    /// Lists the words that may be among the `k` nearest, at the start of `candidates`.
-    #[inline(always)]
-    fn shortlist<'c, S: Simd>(
-        &self,
-        simd: S,
-        estimate: Estimate,
-        k: usize,
-        candidates: &'c mut [u32],
-    ) -> &'c [u32] {
-        let scores = estimate.values.as_chunks_mut::<64>().0;
-        let offsets = self.offsets.as_chunks::<64>().0;
-        let nothing = f32x16::splat(simd, f32::NEG_INFINITY);
-        let mut best = nothing;
-        for (scores, offsets) in scores.iter_mut().zip(offsets) {
-            let mut highest = nothing;
-            for (scores, offsets) in scores.as_chunks_mut().0.iter_mut().zip(offsets.as_chunks().0)
-            {
-                let offsets = f32x16::load_array_ref(simd, offsets);
-                let score = f32x16::load_array_ref(simd, scores).mul_add(estimate.factor, offsets);
-                score.store_array(scores);
-                highest = highest.max(score);
-            }
-            best = best.max(highest);
-        }
-        // The k-th best of the lanes is no better than the k-th best of all.
-        for _ in 1..k {
-            best = best.simd_eq(best.reduce_max()).select(nothing, best);
-        }
-        let threshold = (best.reduce_max() - 2.0 * estimate.bound).max(f32::MIN);
-        let mut len = 0;
-        for (panel, scores) in scores.iter().enumerate() {
-            let mut mask = mask_at_least(simd, scores, threshold);
-            // Writing a few at a time, wanted or not, spares a branch that cannot be predicted.
-            let mut end = len;
-            len += mask.count_ones() as usize;
-            loop {
-                for out in &mut candidates[end..end + 3] {
-                    *out = 64 * panel as u32 + mask.trailing_zeros();
-                    mask &= mask.wrapping_sub(1);
-                }
-                end += 3;
-                if mask == 0 {
-                    break;
-                }
-            }
-        }
-        &candidates[..len]
-    }
-
     /// Measures `candidates` exactly, and writes the `k` that are nearest to `point`.
     #[inline(always)]
     fn rank<S: Simd>(
@@ -146,6 +103,7 @@ impl Words {
         let dimension = self.dimension;
         let mut nearest = [u64::from(f32::INFINITY.to_bits()) << 32; MAX_NEIGHBOURS];
         specialise!(k in [1, 5] => specialise!(dimension in [24, 32, 64, 128] => {
+            let candidates = candidates.iter().map(|&place| self.order[place as usize]);
             keep_nearest(simd, &point[..dimension], &self.words, candidates, &mut nearest[..k])
         }));
         for (out, key) in out.iter_mut().zip(nearest) {
@@ -163,8 +121,8 @@ impl Words {
         scratch: &mut Scratch,
         out: &mut [Neighbour],
     ) {
-        let Scratch { centred, product, candidates, hard } = scratch;
-        candidates.resize(self.quantised.stride() + 3, 0);
+        let Scratch { centred, product, shortlist, hard } = scratch;
+        shortlist.fit(self.quantised.stride());
         let padded = self.dimension.next_multiple_of(Quantised::PADDING);
         for (points, out) in points.chunks(BATCH * self.dimension).zip(out.chunks_mut(BATCH * k)) {
             let centred = centred.scratch(points.len() / self.dimension * padded);
@@ -176,7 +134,7 @@ impl Words {
                     out.copy_from_slice(&hard.1);
                     continue;
                 }
-                let candidates = self.shortlist(simd, estimate, k, candidates);
+                let candidates = shortlist.of(simd, estimate, &self.offsets, k);
                 self.rank(simd, point, candidates, k, out);
                 if candidates.len() > LONG_SHORTLIST {
                     *hard = (point.to_vec(), out.to_vec());
@@ -236,10 +194,10 @@ fn keep_nearest<S: Simd>(
     simd: S,
     point: &[f32],
     words: &[f32],
-    candidates: &[u32],
+    candidates: impl Iterator<Item = u32>,
     nearest: &mut [u64],
 ) {
-    for &word in candidates {
+    for word in candidates {
         let start = word as usize * point.len();
         let distance = squared_distance(simd, point, &words[start..start + point.len()]);
         let mut key = u64::from(distance.to_bits()) << 32 | u64::from(word);

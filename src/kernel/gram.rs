@@ -15,7 +15,7 @@ use super::panel::{Panel, Panels};
 use super::plan::{Precision, plan};
 use super::{Kernel, Preparation, Relationship, ValueMap};
 use crate::error::check_length;
-use crate::linalg::panel_width;
+use crate::linalg::{mirror, panel_width};
 use crate::matrix::Features;
 use crate::runtime::{Aligned, Real};
 use crate::{Context, Result};
@@ -132,7 +132,7 @@ fn gram<T: Real, K: Term, P: Preparation<T>>(
             )?;
         }
         if triangle {
-            mirror(out, y.rows(), 0);
+            mirror(out, y.rows());
         }
         Ok(())
     })
@@ -148,29 +148,4 @@ fn add_transposed<T: Real>(strip: &[T], columns: usize, out: &mut [T]) {
             }
         }
     }
-}
-
-/// Copies the lower triangle over the upper, within `rows`, the first of which is row `first`.
-fn mirror<T: Real>(rows: &mut [T], n: usize, first: usize) {
-    /// Rows transposed at a time: a cache line of f32.
-    const BAND: usize = 16;
-    let count = rows.len() / n;
-    if count <= BAND {
-        for i in 0..count {
-            (i + 1..count).for_each(|j| rows[i * n + first + j] = rows[j * n + first + i]);
-        }
-        return;
-    }
-    let (top, bottom) = rows.split_at_mut(count / 2 * n);
-    let middle = first + count / 2;
-    top.par_chunks_mut(BAND * n).enumerate().with_min_len(4).for_each(|(band, top)| {
-        for (index, lower) in bottom.chunks(BAND * n).enumerate() {
-            for (i, upper) in top.chunks_exact_mut(n).enumerate() {
-                for (out, lower) in upper[middle + index * BAND..].iter_mut().zip(lower.chunks(n)) {
-                    *out = lower[first + band * BAND + i];
-                }
-            }
-        }
-    });
-    rayon::join(|| mirror(top, n, first), || mirror(bottom, n, middle));
 }

@@ -29,11 +29,11 @@ pub(super) enum Side {
 }
 
 impl Lanes {
-    /// In few dimensions, many words lie within a byte's error of the nearest, and telling those
-    /// apart would cost more than it saves.
-    pub fn suiting(level: Level, depth: usize) -> Self {
+    /// Bytes leave more words within their error of the nearest. In few dimensions, or among few
+    /// `columns`, telling those apart would cost more than the shorter product saves.
+    pub fn suiting(level: Level, depth: usize, columns: usize) -> Self {
         match level_name(level) {
-            _ if !cfg!(target_arch = "x86_64") => Self::Shorts,
+            _ if !cfg!(target_arch = "x86_64") || columns <= 128 => Self::Shorts,
             "avx512" if depth >= 32 => Self::WideBytes,
             "avx2" if (32..=512).contains(&depth) => Self::NarrowBytes,
             _ => Self::Shorts,
@@ -67,25 +67,33 @@ impl Lanes {
         step.max(f32::MIN_POSITIVE)
     }
 
-    /// Writes `x` in multiples of `step`.
+    /// Writes `x` in multiples of `step`. For a row, returns the constant in its products.
     #[inline(always)]
-    pub fn pack(self, x: &[f32], step: f32, side: Side, out: &mut [f32]) {
+    pub fn pack(self, x: &[f32], step: f32, side: Side, out: &mut [f32]) -> i32 {
         let inverse = step.recip();
         if self == Self::Shorts {
             for (lane, x) in out.iter_mut().zip(x.as_chunks::<2>().0) {
                 let pair = pack_pair(rounded_bits(x[0] * inverse), rounded_bits(x[1] * inverse));
                 *lane = f32::from_bits(pair as u32);
             }
-            return;
+            return 0;
         }
         let offset = if side == Side::Column { 128 } else { 0 };
         let byte = |x: f32| rounded_bits(x * inverse).wrapping_add(offset) as u8;
         for (lane, x) in out.iter_mut().zip(x.as_chunks::<4>().0) {
             *lane = f32::from_le_bytes([byte(x[0]), byte(x[1]), byte(x[2]), byte(x[3])]);
         }
-        if let (Self::NarrowBytes, Some((last, lanes))) = (self, out.split_last_mut()) {
-            *last =
-                f32::from_le_bytes(if side == Side::Row { cancelling(lanes) } else { [128; 4] });
+        match (self, side, out) {
+            (Self::NarrowBytes, Side::Row, [lanes @ .., last]) => {
+                let [(low, low_rest), (high, high_rest)] = half_sums(lanes).map(cancelling);
+                *last = f32::from_le_bytes([low[0], low[1], high[0], high[1]]);
+                128 * (low_rest + high_rest)
+            }
+            (Self::NarrowBytes, Side::Column, [.., last]) => {
+                *last = f32::from_le_bytes([128; 4]);
+                0
+            }
+            (.., lanes) => 128 * half_sums(lanes).iter().sum::<i32>(),
         }
     }
 }
@@ -102,18 +110,21 @@ fn longer_half<S: Simd>(simd: S, x: &[f32]) -> f32 {
     half(0).max(half(2)).sqrt()
 }
 
-/// The signed bytes that bring the sum of each half of `lanes` to a multiple of 512, or one short.
-/// Times the columns' 128, it then wraps to nothing.
+/// The sum of the first two signed bytes of all `lanes`, and of the other two.
 #[inline(always)]
-fn cancelling(lanes: &[f32]) -> [u8; 4] {
-    let pair = |shift: u32| {
-        let value = |lane: &f32, shift: u32| i32::from((lane.to_bits() >> shift) as i8);
-        let sum: i32 = lanes.iter().map(|lane| value(lane, shift) + value(lane, shift + 8)).sum();
-        let wanted = (((256 - sum) & 511) - 256).min(254);
-        [(wanted / 2) as u8, (wanted - wanted / 2) as u8]
-    };
-    let ([a, b], [c, d]) = (pair(0), pair(16));
-    [a, b, c, d]
+fn half_sums(lanes: &[f32]) -> [i32; 2] {
+    let value = |lane: &f32, shift: u32| i32::from((lane.to_bits() >> shift) as i8);
+    let sum = |shift| lanes.iter().map(|lane| value(lane, shift) + value(lane, shift + 8)).sum();
+    [sum(0), sum(16)]
+}
+
+/// Two signed bytes that bring `sum` to a multiple of 512, which times the columns' 128 wraps to
+/// nothing. They cannot reach 255, so this also returns what is left: 0 or -1.
+#[inline(always)]
+fn cancelling(sum: i32) -> ([u8; 2], i32) {
+    let wanted = ((256 - sum) & 511) - 256;
+    let added = wanted.min(254);
+    ([(added / 2) as u8, (added - added / 2) as u8], added - wanted)
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -179,11 +179,27 @@ impl Packed {
         self.product((level, Accumulate), a, out);
     }
 
+    /// `out = a * self`, in the panels that hold the first `columns` columns.
+    pub(crate) fn write_first(&self, level: Level, columns: usize, a: &[f32], out: &mut [f32]) {
+        self.product_of_first((level, Overwrite), columns, a, out);
+    }
+
     pub(crate) fn product(&self, how: (Level, impl Arithmetic<f32>), a: &[f32], out: &mut [f32]) {
+        self.product_of_first(how, self.columns, a, out);
+    }
+
+    fn product_of_first(
+        &self,
+        how: (Level, impl Arithmetic<f32>),
+        columns: usize,
+        a: &[f32],
+        out: &mut [f32],
+    ) {
         if a.is_empty() {
             return;
         }
-        for (index, panel) in self.panels.chunks_exact(self.depth * Self::WIDTH).enumerate() {
+        let panels = self.panels.chunks_exact(self.depth * Self::WIDTH);
+        for (index, panel) in panels.take(columns.div_ceil(Self::WIDTH)).enumerate() {
             let out = (&mut out[index * Self::WIDTH..], self.stride());
             let panel = (panel, self.columns - index * Self::WIDTH);
             panel_product(how, a.len() / self.depth, (a, self.depth), panel, out);

@@ -1,11 +1,12 @@
 //! Approximate products in small integers, with a bound on their error.
 //!
 //! Lanes of small integers travel as the bits of f32, so that the one product loop serves.
+//! Each panel of columns has its own step and bound, which are tightest if their lengths are alike.
 
 use fearless_simd::{dispatch, prelude::*};
 
 use super::lanes::{Lanes, NarrowBytes, Shorts, Side, WideBytes};
-use super::{Packed, ROUNDING_SHIFT, dot};
+use super::{Packed, ROUNDING_SHIFT, dot, panel_width};
 use crate::runtime::{Aligned, Level};
 
 /// A vector as `step` times integers.
@@ -26,7 +27,7 @@ fn rounding<S: Simd>(simd: S, x: &[f32], step: f32, rests: &mut [f32]) -> Roundi
     Rounding { step, norm: dot(simd, x, x).sqrt(), error: dot(simd, rests, rests).sqrt() }
 }
 
-/// Packs `columns` with one step into `out`. Returns the largest norm and error of any.
+/// Packs one panel's `columns` into `out`. Returns their step, and their largest norm and error.
 #[inline(always)]
 fn round_columns<S: Simd>(
     simd: S,
@@ -55,23 +56,63 @@ pub(crate) struct Quantised {
     packed: Packed,
     depth: usize,
     lanes: Lanes,
-    /// The common step, and the largest norm and error of any column.
-    rounding: Rounding,
+    panels: Vec<Panel>,
 }
 
-/// One row of a product: `x . column_j` is `factor * values[j]` plus a constant of the row, to
-/// within `bound`.
+/// What the estimates of one panel's columns share.
+#[derive(Clone, Copy, Debug)]
+struct Panel {
+    step: f32,
+    /// The bound is these times a row's error, its norm, and 1.
+    bound: [f32; 3],
+}
+
+impl Panel {
+    /// Cauchy-Schwarz on both roundings, and room for the f32 arithmetic around them.
+    fn of(Rounding { step, norm, error }: Rounding) -> Self {
+        Self { step, bound: [norm + error, error + 1e-5 * norm, 1e-5 * norm * norm] }
+    }
+}
+
+/// One row x of a product, as integers and what they stand for.
+#[derive(Clone, Copy)]
 pub(crate) struct Estimate<'a> {
-    pub values: &'a mut [f32],
+    pub values: &'a [f32],
+    row: Row,
+    panels: &'a [Panel],
+}
+
+/// For a panel's columns, `x . column_j` lies from `factor * values[j] + low` to the same + `high`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Scale {
     pub factor: f32,
-    pub bound: f32,
+    pub low: f32,
+    pub high: f32,
+}
+
+impl Estimate<'_> {
+    #[inline(always)]
+    pub fn scales(self) -> impl Iterator<Item = Scale> {
+        let Row { rounding: x, constant } = self.row;
+        self.panels.iter().map(move |&Panel { step, bound: [a, b, c] }| {
+            let (factor, bound) = (x.step * step, x.error * a + x.norm * b + c);
+            Scale { factor, low: -constant * factor - bound, high: -constant * factor + bound }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Row {
+    rounding: Rounding,
+    /// What its lanes add to each of its products.
+    constant: f32,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Scratch {
     lanes: Vec<f32>,
     rests: Vec<f32>,
-    roundings: Vec<Rounding>,
+    rows: Vec<Row>,
     products: Aligned<f32>,
 }
 
@@ -80,37 +121,41 @@ impl Quantised {
     pub const PADDING: usize = 8;
 
     pub fn new(level: Level, columns: &[f32], depth: usize) -> Self {
-        let lanes = Lanes::suiting(level, depth);
-        let count = lanes.count(depth);
-        let mut all = vec![0.0; columns.len() / depth * count];
-        let rounding =
-            dispatch!(level, simd => round_columns(simd, lanes, (columns, depth), &mut all));
-        let packed = Packed::from_fn(count, columns.len() / depth, |k, j| all[j * count + k]);
-        Self { level, packed, depth, lanes, rounding }
+        let total = columns.len() / depth;
+        let lanes = Lanes::suiting(level, depth, total);
+        let (count, width) = (lanes.count(depth), panel_width::<f32>());
+        let mut all = vec![0.0; total * count];
+        let round = |(columns, out)| {
+            Panel::of(dispatch!(level, simd => round_columns(simd, lanes, (columns, depth), out)))
+        };
+        let parts = columns.chunks(width * depth).zip(all.chunks_mut(width * count));
+        let panels = parts.map(round).collect();
+        let packed = Packed::from_fn(count, total, |k, j| all[j * count + k]);
+        Self { level, packed, depth, lanes, panels }
     }
 
     pub fn stride(&self) -> usize {
         self.packed.stride()
     }
 
-    /// Estimates each of `rows` times this matrix.
+    /// Estimates each of `vectors` times this matrix.
     #[inline(always)]
     pub fn estimate<'s, S: Simd>(
-        &self,
+        &'s self,
         simd: S,
-        rows: &[f32],
+        vectors: &[f32],
         scratch: &'s mut Scratch,
     ) -> impl Iterator<Item = Estimate<'s>> {
-        let Scratch { lanes, rests, roundings, products } = scratch;
-        let count = rows.len() / self.depth;
+        let Scratch { lanes, rests, rows, products } = scratch;
+        let count = vectors.len() / self.depth;
         let len = self.lanes.count(self.depth);
         lanes.resize(count * len, 0.0);
         rests.resize(self.depth, 0.0);
-        roundings.clear();
-        for (x, out) in rows.chunks_exact(self.depth).zip(lanes.chunks_exact_mut(len)) {
+        rows.clear();
+        for (x, out) in vectors.chunks_exact(self.depth).zip(lanes.chunks_exact_mut(len)) {
             let step = self.lanes.step(simd, x, Side::Row);
-            self.lanes.pack(x, step, Side::Row, out);
-            roundings.push(rounding(simd, x, step, rests));
+            let constant = self.lanes.pack(x, step, Side::Row, out) as f32;
+            rows.push(Row { rounding: rounding(simd, x, step, rests), constant });
         }
         let products = products.scratch(count * self.stride());
         match self.lanes {
@@ -118,12 +163,7 @@ impl Quantised {
             Lanes::WideBytes => self.packed.product((self.level, WideBytes), lanes, products),
             Lanes::NarrowBytes => self.packed.product((self.level, NarrowBytes), lanes, products),
         }
-        let c = self.rounding;
-        products.chunks_exact_mut(self.stride()).zip(roundings.iter()).map(move |(values, x)| {
-            // Cauchy-Schwarz on both roundings, and room for the f32 arithmetic around them.
-            let bound =
-                x.error * (c.norm + c.error) + x.norm * c.error + 1e-5 * c.norm * (x.norm + c.norm);
-            Estimate { values, factor: x.step * c.step, bound }
-        })
+        let all = products.chunks_exact(self.stride()).zip(rows.iter());
+        all.map(|(values, &row)| Estimate { values, row, panels: &self.panels })
     }
 }
