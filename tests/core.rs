@@ -167,7 +167,11 @@ proptest! {
 
     #[test]
     fn nearest_words(count in 5..400usize, dimension in 1..150usize, k in 1..6usize, seed: u64) {
-        let (mut words, points) = (random(count * dimension, 0.7, seed), random(30 * dimension, 0.7, !seed));
+        let (mut words, mut points) = (random(count * dimension, 0.7, seed), random(30 * dimension, 0.7, !seed));
+        // Repeated points are answered from memory: in a run, across batches, and after others.
+        for copy in [9, 10, 11, 12, 13, 14, 20, 29] {
+            points.copy_within(8 * dimension..9 * dimension, copy * dimension);
+        }
         // Unequal lengths give each panel of words its own step.
         for (word, length) in words.chunks_mut(dimension).zip(random(count, 1.0, seed / 2)) {
             word.iter_mut().for_each(|x| *x *= 2.0 * length);
@@ -192,11 +196,13 @@ fn integer_sums_do_not_overflow() {
     for dimension in [32, 64, 128, 200, 512, 600] {
         let run = |ones: usize| (0..dimension).map(move |t| if t < ones { 1.0 } else { -1.0 });
         let pairs = (0..dimension).step_by(7).map(|ones| run(ones).chain(run(ones).map(|x| -x)));
-        let words: Vec<f32> = pairs.flatten().collect();
+        let points: Vec<f32> = pairs.flatten().collect();
+        // Only a large codebook is searched in bytes. Of equal words, the first wins.
+        let words = points.repeat((200 * dimension).div_ceil(points.len()));
         for ctx in contexts() {
-            let mut found = vec![Neighbour::default(); words.len() / dimension];
+            let mut found = vec![Neighbour::default(); points.len() / dimension];
             let search = Words::new(ctx.level(), &words, dimension).unwrap();
-            search.nearest(&ctx, &words, 1, &mut found).unwrap();
+            search.nearest(&ctx, &points, 1, &mut found).unwrap();
             assert!(found.iter().zip(0..).all(|(neighbour, i)| neighbour.word == i));
         }
     }

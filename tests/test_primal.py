@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 import reference
 from hsm_rs import HSMClassifier, HSMClassifierCV, RegionFeatures
 from hsm_rs._svm import primal_store
+from hsm_rs._svm.curvature import Covariance
 from reference import correlation, histograms
 
 
@@ -128,3 +129,14 @@ def test_what_it_cannot_solve_is_refused(options):
 def test_auto_takes_it_for_many_dense_rows_only():
     assert HSMClassifier("linear").fit(*clouds(20_000, 64, 20, 1)).store_ == "primal"
     assert HSMClassifier("linear").fit(*clouds(200, 2000, 20, 1)).store_ == "gram"
+
+
+def test_the_preconditioner_knows_that_regions_are_normalised():
+    sample = np.random.default_rng(0).dirichlet(np.ones(30), (4000, 4)).reshape(4000, -1)
+    sample -= sample.mean(axis=0)
+    mass, identity = 1e6, np.eye(120, dtype=np.float32)
+    hessian = identity + 2 * mass * sample.T @ sample / len(sample)
+    covariance = Covariance.of(sample.astype(np.float32), regions=4, components=1)
+    inverse = covariance.inverse_hessians(np.full(120, mass))(identity)
+    values = np.linalg.eigvals(inverse @ hessian).real
+    assert values.min() > values.max() / 10

@@ -118,7 +118,14 @@ class Features:
             pattern = (starts - starts[0], self.pattern[1][span])
             part = Features(self.values[span], pattern, (last - first, *self.shape[1:]))
         else:
-            part = Features.trusted(self.matrix()[rows], self.shape[1])
+            starts, columns = self.pattern
+            firsts, ends = starts[:-1][rows], starts[1:][rows]
+            spans = [slice(0), *map(slice, firsts.tolist(), ends.tolist(), strict=True)]
+            values, columns = (
+                np.concatenate([a[s] for s in spans]) for a in (self.values, columns)
+            )
+            starts = np.cumulative_sum(ends - firsts, include_initial=True)
+            part = Features(values, (starts, columns), (len(firsts), *self.shape[1:]))
         return replace(part, flat=self.flat, largest=self.largest, density=self.density)
 
     def words(self, span: slice) -> Features:
@@ -158,7 +165,12 @@ def column_names(regions: int, words: int) -> np.ndarray:
 
 def _as_floats(X: FeatureInput, name: str, keep_precision: bool) -> Matrix:
     """Return X as an array or CSR matrix that the core can read, copying only if it must."""
-    if not (isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim > 1 and X.size):
+    if not (
+        isinstance(X, (np.ndarray, sparse.csr_array, sparse.csr_matrix))
+        and X.dtype.kind in "biuf"
+        and X.ndim > 1
+        and all(X.shape)
+    ):
         from sklearn.utils import check_array
 
         if isinstance(

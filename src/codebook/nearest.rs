@@ -47,9 +47,11 @@ pub(crate) struct Scratch {
     centred: Aligned<f32>,
     product: QuantisedScratch,
     shortlist: Shortlist,
-    /// The last point with a long shortlist, and its answer. The zero descriptor of flat patches is
-    /// about as far from every word, and comes thousands of times an image.
-    hard: (Vec<f32>, Vec<Neighbour>),
+    /// The numbers of the points in a batch.
+    batch: Vec<usize>,
+    /// The last point that came twice running or had a long shortlist, and its answer. The zero
+    /// descriptor of flat patches comes thousands of times an image, and is as far from every word.
+    known: (Vec<f32>, Vec<Neighbour>),
 }
 
 impl Words {
@@ -121,23 +123,38 @@ impl Words {
         scratch: &mut Scratch,
         out: &mut [Neighbour],
     ) {
-        let Scratch { centred, product, shortlist, hard } = scratch;
+        let Scratch { centred, product, shortlist, batch, known } = scratch;
         shortlist.fit(self.quantised.stride());
         let padded = self.dimension.next_multiple_of(Quantised::PADDING);
-        for (points, out) in points.chunks(BATCH * self.dimension).zip(out.chunks_mut(BATCH * k)) {
-            let centred = centred.scratch(points.len() / self.dimension * padded);
-            centre_rows(points, &self.centre, padded, centred);
-            let estimates = self.quantised.estimate(simd, centred, product);
-            let rows = points.chunks_exact(self.dimension).zip(out.chunks_exact_mut(k));
-            for (estimate, (point, out)) in estimates.zip(rows) {
-                if point.first() == hard.0.first() && *point == *hard.0 {
-                    out.copy_from_slice(&hard.1);
+        let count = points.len() / self.dimension;
+        let point_at = |index: usize| &points[index * self.dimension..][..self.dimension];
+        let centred = centred.scratch(BATCH * padded);
+        let mut next = 0;
+        while next < count {
+            batch.clear();
+            while next < count && batch.len() < BATCH {
+                if is_same(point_at(next), &known.0) {
+                    out[next * k..][..k].copy_from_slice(&known.1);
+                } else {
+                    let row = &mut centred[batch.len() * padded..][..padded];
+                    centre_rows(point_at(next), &self.centre, padded, row);
+                    batch.push(next);
+                }
+                next += 1;
+            }
+            let rows = &centred[..batch.len() * padded];
+            for (estimate, &index) in self.quantised.estimate(simd, rows, product).zip(&*batch) {
+                let (point, out) = (point_at(index), &mut out[index * k..][..k]);
+                if is_same(point, &known.0) {
+                    out.copy_from_slice(&known.1);
                     continue;
                 }
                 let candidates = shortlist.of(simd, estimate, &self.offsets, k);
                 self.rank(simd, point, candidates, k, out);
-                if candidates.len() > LONG_SHORTLIST {
-                    *hard = (point.to_vec(), out.to_vec());
+                let comes_again = index + 1 < count && is_same(point, point_at(index + 1));
+                if comes_again || candidates.len() > LONG_SHORTLIST {
+                    point.clone_into(&mut known.0);
+                    (*out).clone_into(&mut known.1);
                 }
             }
         }
@@ -184,6 +201,14 @@ impl Words {
             })
         })
     }
+}
+
+/// Equality, for points that nearly always differ in their first value or not at all.
+#[inline(always)]
+fn is_same(a: &[f32], b: &[f32]) -> bool {
+    a.first() == b.first()
+        && a.len() == b.len()
+        && a.iter().zip(b).fold(true, |same, (a, b)| same & (a == b))
 }
 
 /// Inserts each candidate into the sorted keys `nearest`, of which the farthest drops out.

@@ -13,6 +13,16 @@ _FROM_AN_IMAGE = 400
 _LEAST_IMAGES, _MOST_IMAGES = 100, 500
 
 
+def _scattered(parts: Sequence[np.ndarray], places: np.ndarray) -> np.ndarray:
+    """Put the rows of `parts` at `places`. Stacking them first would copy them twice."""
+    out = np.empty((len(places), parts[0].shape[1]), parts[0].dtype)
+    first = 0
+    for part in parts:
+        out[places[first : first + len(part)]] = part
+        first += len(part)
+    return out
+
+
 def sample_descriptors(
     images: Sequence[Source],
     describe: Callable[[Picture], Described],
@@ -49,6 +59,6 @@ def sample_descriptors(
         raise ValueError("No image has any descriptors, so there is nothing to learn from.")
     if len(lengths := {values.shape[1] for _, values in parts}) > 1:
         raise ValueError(f"The images' descriptors differ in length: {sorted(lengths)}.")
-    shuffled = random.permutation(total)
-    sample = Described(*(np.vstack(side)[shuffled] for side in zip(*parts, strict=True)))
+    places = np.argsort(random.permutation(total))
+    sample = Described(*(_scattered(side, places) for side in zip(*parts, strict=True)))
     return sample, np.array(marks, np.uint64)
