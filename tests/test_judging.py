@@ -11,7 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import average_precision_score, classification_report
+from sklearn.pipeline import make_pipeline
 
 import hsm_rs
 from hsm_rs._files.migrations import MODEL_MIGRATIONS
@@ -136,6 +139,20 @@ def test_an_old_model_that_knows_only_its_codebook_has_no_record():
     MODEL_MIGRATIONS[1](model, {"seen": ["0123456789ab"]}, Path())
     with pytest.raises(ValueError, match="no record"):
         hsm_rs.has_seen(model, [OLD / "photos/discs/1.jpg"])
+
+
+@pytest.mark.parametrize("last", [hsm_rs.HSMClassifier(), RidgeClassifier()])
+def test_steps_that_were_fitted_apart_have_no_record(digits, last):
+    data = read_dataset(digits)
+    encoder = hsm_rs.BagOfWords(5, layout="1x1", max_samples=100)
+    model = make_pipeline(encoder, hsm_rs.Flatten(), clone(last))
+    if isinstance(last, hsm_rs.HSMClassifier):
+        model.steps.pop(1)
+    assert hsm_rs.has_seen(model.fit(data.paths, data.y), data.paths).all()
+    # The codebook's sample is all that the encoder then knows of, though the counts agree.
+    model[1:].fit(encoder.fit(data.paths).transform(data.paths), data.y)
+    with pytest.raises(ValueError, match="no record"):
+        hsm_rs.has_seen(model, data.paths)
 
 
 def test_train_prints_its_estimate_and_tags_are_judged_each(tags, hsm):

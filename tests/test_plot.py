@@ -67,7 +67,7 @@ def test_quality():
     (curves,) = drawn(plot.precision_recall(truth, odds))
     assert [text.get_text() for text in curves.get_legend().texts][:2] == [
         r"\$a^\$: 83.3",
-        " _b: 100.0",
+        "_b: 100.0",
     ]
     (bins,) = drawn(plot.reliability(truth, odds))
     assert_allclose(bins.lines[1].get_xydata(), [[0.625, 0.5], [0.825, 1], [1, 1]])

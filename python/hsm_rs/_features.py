@@ -20,6 +20,12 @@ type Matrix = np.ndarray | sparse.csr_array
 FLOAT32_RANGE = (1e-15, 1e15)
 
 
+def joined_spans(array: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return a copy of `array[first:end]` for each pair, one after another."""
+    spans = map(slice, firsts.tolist(), ends.tolist(), strict=True)
+    return np.concatenate([array[:0], *(array[span] for span in spans)])
+
+
 @dataclass(frozen=True)
 class Features:
     """Finite, C-ordered float32 or float64 features; CSR with sorted columns if `pattern`."""
@@ -120,10 +126,7 @@ class Features:
         else:
             starts, columns = self.pattern
             firsts, ends = starts[:-1][rows], starts[1:][rows]
-            spans = [slice(0), *map(slice, firsts.tolist(), ends.tolist(), strict=True)]
-            values, columns = (
-                np.concatenate([a[s] for s in spans]) for a in (self.values, columns)
-            )
+            values, columns = (joined_spans(of, firsts, ends) for of in (self.values, columns))
             starts = np.cumulative_sum(ends - firsts, include_initial=True)
             part = Features(values, (starts, columns), (len(firsts), *self.shape[1:]))
         return replace(part, flat=self.flat, largest=self.largest, density=self.density)

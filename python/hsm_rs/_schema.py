@@ -29,6 +29,7 @@ class Training(Saved):
     Attributes
     ----------
     n_images : int
+        For an encoder, those that it encoded for the next step; not known after `fit` alone.
     seen : uint64 ndarray
         Marks of the content of the images that it learned from.
     source : str

@@ -79,10 +79,8 @@ class _SparseRows:
         self.starts.append(self.starts[-1] + len(values))
 
     def features(self, regions: int, words: int) -> RegionFeatures:
-        values, columns = (
-            np.frombuffer(self.values, np.float32),
-            np.frombuffer(self.columns, np.int32),
-        )
+        values = np.frombuffer(self.values, np.float32)
+        columns = np.frombuffer(self.columns, np.int32)
         starts = np.array(self.starts, np.int32 if len(values) < 2**31 else np.int64)
         matrix = sparse.csr_array((values, columns, starts), (len(starts) - 1, regions * words))
         return RegionFeatures(matrix, regions)
@@ -147,7 +145,7 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         images = check_images(X)
         with self._all_or_nothing():
             marks = self._learn(images)
-            self.training_ = Training(len(images), np.unique(marks))
+            self.training_ = Training(None, np.unique(marks))
             self._compile()
         return self
 

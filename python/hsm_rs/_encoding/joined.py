@@ -72,7 +72,7 @@ class JoinedEncoder(ImageEncoder):
             seen = self._learn(images)
             sample = self._balance_on(images.take(rows.tolist()), targets and targets[rows])
             seen = np.union1d(seen, sample.marks)
-            self.training_ = Training(len(images), seen, image_size=sample.typical_size())
+            self.training_ = Training(None, seen, image_size=sample.typical_size())
         return self
 
     def _fit_encode(self, images: Sequence[Source], y: ArrayLike | None, spill: bool) -> Encoded:

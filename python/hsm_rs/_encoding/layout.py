@@ -119,7 +119,7 @@ type LayoutSpec = ArrayLike | Layout
 
 def _coverage(intervals: np.ndarray, count: int) -> np.ndarray:
     """Return the share of each interval that lies in each of `count` equal parts of [0, 1]."""
-    (low, high) = intervals.T
+    low, high = intervals.T
     edges = np.arange(count + 1) / count
     lengths = np.minimum(high[:, None], edges[1:]) - np.maximum(low[:, None], edges[:-1])
     return np.maximum(lengths, 0) / (high - low)[:, None]

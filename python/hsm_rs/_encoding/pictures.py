@@ -41,7 +41,6 @@ class Picture:
         #: Its width and height before any scaling, once it has been read.
         self.size: Size = (0, 0)
         self._views: Sequence[View] = ()
-        # Not cached properties: before Python 3.12, all threads would wait for one lock.
         self._bytes: bytes | None = None
         self._reader: Views | None = None
 

@@ -72,7 +72,7 @@ def _run_methods(
 ) -> dict[str, _Trial]:
     """Fit and test `methods` on one encoder's features, timed by `watch`. Marks are noted too."""
     data = result.data
-    (train, test) = split
+    train, test = split
     encoder = encoder and clone(encoder)
 
     def features(rows: np.ndarray, *, learn: bool) -> AnyFeatures:
@@ -92,8 +92,9 @@ def _run_methods(
     for name, method in methods.items():
         with result.methods[name].watch.timing("fit"):
             models[name] = fit_steps(clone(method), X, data.y[train])
-    if result.reviews_labels and name == list(result.methods)[-1]:
-        _note_training_scores(result.methods[name], models[name], X, train)
+    last = list(result.methods)[-1]
+    if result.reviews_labels and last in models:
+        _note_training_scores(result.methods[last], models[last], X, train)
     step = rows_at_a_time(X.shape[1] * X.shape[2])
     del X
     parts: dict[str, list[np.ndarray]] = {name: [] for name in models}

@@ -61,7 +61,7 @@ def describe_omissions(result: Evaluation) -> Iterator[str]:
 def describe_gain(result: Evaluation) -> str:
     """Return a sentence that compares the last method with the first, if there are two."""
     names = list(result.methods)
-    (gain, p_value) = result.gain()
+    gain, p_value = result.gain()
     if len(names) < 2:
         return ""
     test = (

@@ -9,14 +9,12 @@ def _as_ids(ids: ArrayLike) -> np.ndarray:
     if not isinstance(ids, np.ndarray) or array.dtype.hasobject:
         items = np.array(ids, object, ndmin=1)
         is_text = [isinstance(item, str) for item in items.flat]
-        # NumPy would make text of a mixture.
-        array = (
-            items.astype(str)
-            if all(is_text)
-            else items
-            if any(is_text)
-            else np.array(items.tolist())
-        )
+        if all(is_text):
+            array = items.astype(str)
+        elif any(is_text):  # NumPy would make text of a mixture
+            array = items
+        else:
+            array = np.array(items.tolist())
     is_whole = array.dtype.kind in "iu" and array.max(initial=0) <= np.iinfo(np.int64).max
     if array.ndim != 1 or not (is_whole or array.dtype.kind == "U"):
         raise ValueError("ids must be a list of integers, or a list of strings.")

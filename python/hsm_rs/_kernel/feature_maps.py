@@ -102,7 +102,8 @@ class AdditiveKernelMap(_KernelMap):
         run = job(self.n_jobs)
         if x.pattern is None:
             return x.like_input(mapped(run, x, self.map_), x.shape[1])
-        (starts, columns), count = x.pattern, self.n_components_
+        starts, columns = x.pattern
+        count = self.n_components_
         require_memory(20 * count * len(columns), "The feature map", "Transform fewer rows.")
         stored = Features.trusted(np.pad(x.values, (0, -len(columns) % 1024)).reshape(-1, 1, 1024))
         values = mapped(run, stored, self.map_).ravel()[: len(columns) * count]

@@ -134,24 +134,29 @@ def train(model: BaseEstimator, data: Dataset) -> BaseEstimator:
     return model
 
 
+def _is_fitted(step: object) -> bool:
+    return any(name.endswith("_") for name in getattr(step, "__dict__", ()))
+
+
 def seen_marks(model: BaseEstimator, of_images: bool = True) -> np.ndarray | None:
     """Return the marks of all that a model learned from, or None if it has no whole record.
 
     Features that came without their pictures' marks leave a record of rows, but none `of_images`.
     """
     encoder, tail = split_encoder(model)
-    own, last = (
-        getattr(step, "training_", None) for step in (encoder, tail[-1] if tail.steps else None)
-    )
+    last_step = tail[-1] if tail.steps else None
+    own, last = (getattr(step, "training_", None) for step in (encoder, last_step))
     if encoder is None:
         return last and last.seen
     if own is None or own.seen is None:
         return None
     if last is not None and last.seen is not None and (has_file_marks(last.seen) or not of_images):
         return np.concatenate([own.seen, last.seen])
-    # Steps that were fitted apart need not have seen the same images.
-    counts = {own.n_images, last and last.n_images} - {None}
-    return own.seen if len(counts) < 2 else None
+    if not _is_fitted(last_step):
+        return own.seen
+    # The encoder's record is whole only if the last step learned from what its fit encoded.
+    is_whole = own.n_images is not None and (last and last.n_images) in (None, own.n_images)
+    return own.seen if is_whole else None
 
 
 def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
@@ -167,12 +172,14 @@ def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
     Raises
     ------
     ValueError
-        If the model has no record, as one that version 0.1.0 saved from Python.
+        If the model has no record, as one whose steps were fitted apart.
     """
     encoder, _ = split_encoder(model)
     known = seen_marks(model)
     if encoder is None or known is None:
-        raise ValueError("This model has no record of the images that it saw. Train it again.")
+        raise ValueError(
+            "This model has no record of the images that it saw. Train it again, as one pipeline."
+        )
     return among(encoder.marks_of(images), known)
 
 
@@ -195,11 +202,8 @@ def feature_batches(
         for rows in batches(len(data), 1, most_rows):
             if data.X is not None:
                 X = data.X[rows]
-                yield (
-                    rows,
-                    X,
-                    np.zeros((len(X), 2), np.uint64) if data.marks is None else data.marks[rows],
-                )
+                unknown = np.zeros((len(X), 2), np.uint64)
+                yield rows, X, unknown if data.marks is None else data.marks[rows]
             elif encoder is not None and data.paths is not None:
                 features, marks, _ = encoder.encode(data.paths[rows], marked)
                 yield rows, features, marks

@@ -9,7 +9,7 @@ from scipy import sparse
 from xxhash import xxh3_64_intdigest
 
 from hsm_rs import _core
-from hsm_rs._features import Features, Matrix
+from hsm_rs._features import Features, Matrix, joined_spans
 from hsm_rs._region_features import RegionArray, RegionFeatures, Rows
 from hsm_rs._runtime import batches, job, require_memory, zeros
 
@@ -80,11 +80,9 @@ class StoredFeatures(Features):
             own = Features(self.values[self.selection], None, self.shape)
         else:
             starts = self._starts(self.pattern[0])
-            spans = [slice(0), *map(slice, starts[:, 0], starts[:, -1], strict=True)]
-            values, columns = (
-                np.concatenate([array[span] for span in spans])
-                for array in (self.values, self.pattern[1])
-            )
+            firsts, ends = starts[:, 0], starts[:, -1]
+            values = joined_spans(self.values, firsts, ends)
+            columns = joined_spans(self.pattern[1], firsts, ends)
             own = Features(values, (np.r_[0, np.diff(starts).cumsum()], columns), self.shape)
         selection = np.arange(len(self), dtype=np.uint32)
         return replace(self, values=own.values, pattern=own.pattern, selection=selection)

@@ -132,11 +132,8 @@ class Margins:
             best[gains], least[gains] = lengths[gains], values[gains]
             step = np.where(gains[:, None], newton, step / 2)
             promised = np.where(gains, -np.vecdot(gradients, newton) / 2, promised / 2)
-            if (
-                promised
-                <= _UNCLAIMED * np.minimum(gained, losses + np.vecdot(pulls, lengths) / 2)
-                + 1e-10 * np.abs(least)
-            ).all():
+            at_stake = np.minimum(gained, losses + np.vecdot(pulls, lengths) / 2)
+            if (promised <= _UNCLAIMED * at_stake + 1e-10 * np.abs(least)).all():
                 break
         return best
 

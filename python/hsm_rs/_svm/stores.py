@@ -43,7 +43,9 @@ class StreamStore(DualStore):
     """Memory linear in n. R is one matrix, or one for each problem."""
 
     def __init__(self, x: Features, u: ValueMap, v: ValueMap, R: np.ndarray) -> None:
-        self.x, self.u, self.v, self.R = x, u, v, R
+        self.x = x
+        self.u, self.v = u, v
+        self.R = R
         self.symmetric = u is v
         self.nonzeros = x.nonzeros
         self.core_u = u.widened(stream_components(u)).core()

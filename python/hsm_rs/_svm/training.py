@@ -177,9 +177,8 @@ class Trainer:
             return self._solve_here(kind, costs[kind], (R, problems)), kind
         quiet = replace(self, settings=replace(self.settings, verbose=False))
         blocks = [(R[c] if R.ndim == 3 else R, problems[c]) for c in cluster.shards(len(problems))]
-        return Solution.join(
-            list(cluster.map_shards(partial(quiet._solve_here, kind, costs[kind]), blocks))
-        ), kind
+        solutions = cluster.map_shards(partial(quiet._solve_here, kind, costs[kind]), blocks)
+        return Solution.join(list(solutions)), kind
 
     def score_without(self, fold: np.ndarray, R: np.ndarray, problems: Problems) -> np.ndarray:
         """Return the scores of the rows `fold` by SVMs that are trained under R without them."""

@@ -32,8 +32,7 @@ def as_text(name: object) -> str:
     """Return a name that matplotlib shows as it is, and not as mathematics."""
     text = "".join(letter if letter.isprintable() else "?" for letter in str(name))
     text = text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."
-    # Before matplotlib 3.10, a legend leaves out what starts with an underscore.
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    return text.replace("$", r"\$")
 
 
 def boxes_of(layout: LayoutSpec, count: int) -> np.ndarray:

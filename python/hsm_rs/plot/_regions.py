@@ -71,7 +71,7 @@ def region(
 ) -> Figure:
     """Draw one region's row of R on the layout, or over `image` (the paper's Figures 2, 6 and 7).
 
-    Features that overlap go in separate panels. The region `index` is outlined.
+    Regions that overlap go in separate panels. The region `index` is outlined.
     """
     R = check_square(R)
     boxes = boxes_of(layout, len(R))
@@ -141,10 +141,8 @@ def gamma_curve(model: HSMClassifierCV, *, ax: Axes | None = None) -> Figure:
     if not hasattr(model, "cv_scores_"):
         raise ValueError("gamma_curve needs a fitted HSMClassifierCV.")
     ax = axes_or_new(ax, (5.5, 3.8))
-    scores, order = (
-        100 * model.cv_scores_.mean(axis=2).max(axis=1),
-        np.argsort(model.gammas_[1:]) + 1,
-    )
+    scores = 100 * model.cv_scores_.mean(axis=2).max(axis=1)
+    order = np.argsort(model.gammas_[1:]) + 1
     ax.plot(model.gammas_[order], scores[order], marker="o", label="HSM")
     ax.axhline(scores[0], color="0.4", linestyle="--", label="SPM (R = I)")
     metric = "mean average precision" if model.multilabel_ else "accuracy"
