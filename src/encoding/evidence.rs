@@ -5,6 +5,8 @@
 //! the rest of T by mass. In a histogram v_i = m_i, so this is plain proportion. Signed values may
 //! nearly cancel, and proportion alone would then give them huge shares of either sign.
 
+use std::mem::take;
+
 use fearless_simd::{Simd, dispatch};
 
 use super::encoder::WHOLE;
@@ -13,7 +15,8 @@ use super::{Encoder, Patches, Pooling};
 use crate::Result;
 use crate::error::check_length;
 
-/// Calls `each` with the (feature, value, mass) of all that a patch adds. `pool` is left at zero.
+/// Calls `each` with the (first feature, values, mass) of every run of features that a patch adds
+/// to. It takes the values, so that `pool` is left at zero.
 #[inline(always)]
 fn contributions<S: Simd>(
     simd: S,
@@ -21,13 +24,13 @@ fn contributions<S: Simd>(
     patch: &Patch,
     mirrored: bool,
     pool: &mut [f32],
-    mut each: impl FnMut(usize, f32, f32),
+    mut each: impl FnMut(usize, &mut [f32], f32),
 ) {
     let weight = patch.weight * if mirrored { encoder.mirror } else { 1.0 };
     encoder.code.add(simd, patch.point, patch.votes, weight, pool);
     for vote in patch.votes {
-        for feature in encoder.code.features_of(vote.word as usize).flatten() {
-            each(feature, std::mem::take(&mut pool[feature]), weight * vote.share);
+        for features in encoder.code.features_of(vote.word as usize) {
+            each(features.start, &mut pool[features], weight * vote.share);
         }
     }
 }
@@ -99,11 +102,14 @@ impl Patches {
         self.visit_all(
             #[inline(always)]
             |patch, mirrored| {
-                contributions(simd, encoder, patch, mirrored, &mut pool, |t, value, mass| {
-                    let [sum, squares, masses] = &mut moments[patch.cell * width + t];
-                    *sum += value;
-                    *squares += value * value;
-                    *masses += mass;
+                let moments = &mut moments[patch.cell * width..];
+                contributions(simd, encoder, patch, mirrored, &mut pool, |first, values, mass| {
+                    for ([sum, squares, masses], value) in moments[first..].iter_mut().zip(values) {
+                        let value = take(value);
+                        *sum += value;
+                        *squares += value * value;
+                        *masses += mass;
+                    }
                 })
             },
         )?;
@@ -111,10 +117,13 @@ impl Patches {
         self.visit_all(
             #[inline(always)]
             |patch, mirrored| {
+                let gains = &gains[patch.cell * width..];
                 let mut share = 0.0;
-                contributions(simd, encoder, patch, mirrored, &mut pool, |t, value, mass| {
-                    let [by_value, by_mass] = gains[patch.cell * width + t];
-                    share += by_value * f64::from(value) + by_mass * f64::from(mass);
+                contributions(simd, encoder, patch, mirrored, &mut pool, |first, values, mass| {
+                    let parts = gains[first..].iter().zip(values);
+                    share += parts
+                        .map(|([a, b], value)| a * f64::from(take(value)) + b * f64::from(mass))
+                        .fold(0.0, f64::algebraic_add);
                 });
                 self.paint(patch, mirrored, share as f32, heat);
             },
