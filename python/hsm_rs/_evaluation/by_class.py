@@ -30,7 +30,7 @@ class Answers:
     def by_class(self) -> list[dict[str, Json]]:
         """Return each class's counts, and its percentages where it has any."""
         *shares, images = precision_recall_fscore_support(
-            self.truth, self.predicted, zero_division=np.nan
+            self.truth, self.predicted, average=None, zero_division=np.nan
         )
         percents = dict(zip(("precision", "recall", "f1"), shares, strict=True))
         if self.average_precisions is not None:
