@@ -160,6 +160,11 @@ def test_workers_train_on_more_than_each_holds_and_survive_a_loss(monkeypatch):
     model = HSMClassifier("linear", store="primal", tol=1e-5)
     expected = model.fit(features, np.tile(labels, 250)).decision_function(features[:500])
     held, rounds, share = {}, itertools.count(), Residents.map
+    homes, scatter = set(), Client.scatter
+
+    def noting(self, shard, workers, **options):
+        homes.update(workers)
+        return scatter(self, shard, workers=workers, **options)
 
     def killing(self, *arguments):
         if next(rounds) == 4:
@@ -169,9 +174,12 @@ def test_workers_train_on_more_than_each_holds_and_survive_a_loss(monkeypatch):
             psutil.Process(self.client.run(os.getpid, workers=[fullest])[fullest]).kill()
         return share(self, *arguments)
 
+    monkeypatch.setattr(Client, "scatter", noting)
     monkeypatch.setattr(Residents, "map", killing)
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 500 * 10**6}
     with LocalCluster(n_workers=5, threads_per_worker=1, **options) as local, Client(local):
+        first_workers = {nanny.worker_address for nanny in local.workers.values()}
         model.fit(features, np.tile(labels, 250))
+    assert len(first_workers & homes) == 5
     assert 0 < max(held.values()) < sum(held.values()) / 2
     assert_allclose(model.decision_function(features[:500]), expected, atol=5e-3)
