@@ -82,6 +82,10 @@ def test_the_papers_counter_example():
 def test_zeros(dtype):
     X = np.array([[[1, 0]], [[0.5, 0.5]], [[0, -0.0]]], dtype)
     assert_allclose(hsm_kernel(X), [[1, 2 / 3, 0], [2 / 3, 1, 0], [0, 0, 0]], rtol=1e-6)
+    assert_array_equal(hsm_kernel(X, kernel="hi"), [[1, 0.5, 0], [0.5, 1, 0], [0, 0, 0]])
+    wide = np.tile(X, 50)
+    wide[2, 0, 3:] = 1  # dense enough that zeros are multiplied too
+    assert_array_equal(hsm_kernel(wide, kernel="hi")[2], [48, 48.5, 97])
     assert_array_equal(hsm_kernel(X, kernel="power_mean", p=-3, normalize=True)[2], 0)
 
 

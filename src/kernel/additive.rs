@@ -54,9 +54,10 @@ impl<T: Real> Preparation<T> for Kernel {
     fn apply<S: Simd>(&self, _: S, values: &[T], out: &mut [T]) {
         let pairs = out.iter_mut().zip(values);
         match self {
-            Self::Linear | Self::Intersection => pairs.for_each(|(out, &x)| *out = x),
+            Self::Linear => pairs.for_each(|(out, &x)| *out = x),
             Self::Hellinger => pairs.for_each(|(out, &x)| *out = x.root()),
-            // Adding zero turns -0 into +0, whose reciprocal is +infinity.
+            // Adding zero turns -0 into +0, which has the least bits and the largest reciprocal.
+            Self::Intersection => pairs.for_each(|(out, &x)| *out = x + T::ZERO),
             Self::Chi2 => pairs.for_each(|(out, &x)| {
                 let half = T::of(0.5) / (x + T::ZERO);
                 *out =
@@ -117,7 +118,15 @@ term!(Product, 1, |self, sum, _weight, x, y| x.mul_add(y, sum));
 
 #[derive(Clone, Copy)]
 pub(super) struct Minimum;
-term!(Minimum, 2, |self, sum, weight, x, y| x.min(y).mul_add(weight, sum));
+term!(Minimum, 2, |self, sum, weight, x, y| {
+    // Positive floats are in the order of their bits. On AMD's Zen 3, a minimum of floats competes
+    // with the addition, and one of integers does not. AVX2 has none for 64 bits.
+    let least = match size_of::<T>() {
+        4 => Vector::<T, S>::from_bits(x.to_bits().min(y.to_bits())),
+        _ => x.min(y),
+    };
+    least.mul_add(weight, sum)
+});
 
 /// Chi2 from halved reciprocals. Zeros are infinities there, so 0/0 needs no branch.
 #[derive(Clone, Copy)]
