@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 import hsm_rs
 from hsm_rs import NetworkEncoder
-from hsm_rs._encoding import backbone, image_encoder
+from hsm_rs._encoding import backbone, image_encoder, network_encoder
 from hsm_rs._encoding.pictures import Picture
 from hsm_rs.io.images import ImageError
 from reference import normalised, picture
@@ -196,6 +196,22 @@ def test_the_commands(folders, digits, hsm, tmp_path):
     assert methods("--recipe", "vlad") == ["deep", "vlad"]
     refusal = hsm("train", digits, "-o", tmp_path / "other.hsm", *deep[2:], status=1)[1]
     assert "no option --network" in refusal
+
+
+def test_an_evaluation_runs_the_network_once_for_each_image(folders, digits, hsm, monkeypatch):
+    def run():
+        passes.clear()
+        deep = ["--recipe", "deep", "--network", folders["transformer"][0], "--max-size", 32]
+        result = json.loads(hsm("evaluate", digits, "--rounds", 3, "--json", *deep)[0])
+        del result["methods"]["HSM"]["seconds"]
+        return result["methods"], len(passes)
+
+    passes, turns = [], network_encoder.turns
+    monkeypatch.setattr(network_encoder, "turns", lambda *both: passes.append(1) or turns(*both))
+    kept, count = run()
+    assert count == len(list(digits.glob("*/*.png")))
+    monkeypatch.setattr(network_encoder, "fits_in_memory", lambda size: False)
+    assert run() == (kept, 3 * count)
 
 
 @pytest.mark.parametrize("kind", TINY)

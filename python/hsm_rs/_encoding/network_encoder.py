@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from xxhash import xxh3_64_intdigest
 
 from hsm_rs._checks import check_choice, check_count, is_auto
 from hsm_rs._encoding.blend import blend
@@ -22,8 +23,12 @@ from hsm_rs._encoding.symmetry import turned_back, turns
 from hsm_rs._features import Features
 from hsm_rs._region_features import RegionArray
 from hsm_rs._runtime import job, serial_blas, thread_count
+from hsm_rs._stored.rows import fits_in_memory
 from hsm_rs._targets import Targets
 from hsm_rs.io.images import View
+
+#: The (N, d) pools of images before any scaling, by the hash of their pixels.
+type KeptPools = dict[int, np.ndarray]
 
 
 @dataclass(eq=False, repr=False)
@@ -91,6 +96,10 @@ class NetworkEncoder(JoinedEncoder):
 
     sparse_output: ClassVar[bool] = False  # type: ignore[misc]
     _STATE = (*ImageEncoder._STATE, "network_", "weights_", "mixing_")
+
+    def _share_pools(self, pools: KeptPools) -> None:
+        """Keep pools in `pools`, and reuse those there. They are the same after any fit."""
+        self._kept_pools = pools
 
     def _wanted_layers(self) -> list[int] | None:
         if is_auto(self.layers):
@@ -195,17 +204,29 @@ class NetworkEncoder(JoinedEncoder):
         whole, *spans = self._spans()
         largest = self.layout_.areas.argmax()
         caller = threading.get_ident()
+        kept: KeptPools | None = getattr(self, "_kept_pools", None)
 
-        def encode(picture: Picture, out: np.ndarray) -> None:
+        def pool(image: np.ndarray, out: np.ndarray) -> None:
             # The caller's thread encodes only if no other does, as for one image.
             threads = thread_count(self.n_jobs) if threading.get_ident() == caller else 1
             out.fill(0)
+            for pixels in turns(image, self.symmetry):
+                maps, token = network(pixels, threads)
+                out[largest, whole] += maps[-1].mean(axis=(0, 2, 3)) if token is None else token
+                for span, layer in zip(spans, maps, strict=True):
+                    out[:, span] += pool_regions(layer, self.layout_, channel_axis=1)[0]
+
+        def encode(picture: Picture, out: np.ndarray) -> None:
+            image = picture.pixels(view)
             with serial_blas():
-                for pixels in turns(picture.pixels(view), self.symmetry):
-                    maps, token = network(pixels, threads)
-                    out[largest, whole] += maps[-1].mean(axis=(0, 2, 3)) if token is None else token
-                    for span, layer in zip(spans, maps, strict=True):
-                        out[:, span] += pool_regions(layer, self.layout_, channel_axis=1)[0]
+                if kept is None:
+                    pool(image, out)
+                elif (key := xxh3_64_intdigest(image.data)) in kept:
+                    out[:] = kept[key]
+                else:
+                    pool(image, out)
+                    if fits_in_memory(2 * len(kept) * out.nbytes):
+                        kept[key] = out.copy()
                 self._finish(out)
 
         return encode

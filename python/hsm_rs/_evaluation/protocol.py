@@ -1,5 +1,6 @@
 """Comparing classifiers on the same splits and the same features."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,13 +10,13 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from hsm_rs._encoding.image_encoder import ImageEncoder
-from hsm_rs._encoding.network_encoder import NetworkEncoder
+from hsm_rs._encoding.network_encoder import KeptPools, NetworkEncoder
 from hsm_rs._encoding.pictures import among
 from hsm_rs._errors import InputError
 from hsm_rs._evaluation.results import Evaluation, Outcome, Stopwatch
 from hsm_rs._evaluation.splits import Protocol, Split
 from hsm_rs._recipes.training import fit_steps, split_encoder, through_steps
-from hsm_rs._runtime import batches, progress_bar
+from hsm_rs._runtime import batches, cluster, progress_bar
 from hsm_rs._stored.features import AnyFeatures
 from hsm_rs._stored.rows import rows_at_a_time
 from hsm_rs._svm.cross_validation import HSMClassifierCV
@@ -69,11 +70,17 @@ def _run_methods(
     methods: Mapping[str, Pipeline],
     split: Split,
     watch: Stopwatch,
+    pools: KeptPools,
 ) -> dict[str, _Trial]:
-    """Fit and test `methods` on one encoder's features, timed by `watch`. Marks are noted too."""
+    """Fit and test `methods` on one encoder's features, timed by `watch`. Marks are noted too.
+
+    `pools` lasts from round to round, so that a network sees each image once.
+    """
     data = result.data
     train, test = split
     encoder = encoder and clone(encoder)
+    if isinstance(encoder, NetworkEncoder) and not cluster.worker_count():
+        encoder._share_pools(pools)
 
     def features(rows: np.ndarray, *, learn: bool) -> AnyFeatures:
         if encoder is None or data.marks is None:
@@ -112,14 +119,18 @@ def _run_methods(
 
 
 def _run_round(
-    result: Evaluation, encoder: ImageEncoder | None, methods: Mapping[str, Pipeline], split: Split
+    result: Evaluation,
+    encoder: ImageEncoder | None,
+    methods: Mapping[str, Pipeline],
+    split: Split,
+    pools: Mapping[str, KeptPools],
 ) -> dict[str, _Trial]:
     if encoder is not None or result.data.X is not None:
-        return _run_methods(result, encoder, methods, split, result.watch)
+        return _run_methods(result, encoder, methods, split, result.watch, pools["shared"])
     trials: dict[str, _Trial] = {}
     for name, recipe in methods.items():
         watch = result.methods[name].watch
-        trials |= _run_methods(result, recipe[0], {name: recipe[1:]}, split, watch)
+        trials |= _run_methods(result, recipe[0], {name: recipe[1:]}, split, watch, pools[name])
     return trials
 
 
@@ -144,12 +155,13 @@ def evaluate(
     if data.X is None:
         data = replace(data, marks=np.zeros((len(data), 2), np.uint64))
     result = Evaluation(data, {name: Outcome() for name in methods}, eleven_point=eleven_point)
+    pools: dict[str, KeptPools] = defaultdict(dict)
 
     for number in progress_bar("Rounds", verbose, range(protocol.n_rounds(data))):
         result.reviews_labels = review_labels and number + 1 == protocol.n_rounds(data)
         for _ in range(2):  # a split that is mostly copies is drawn again, now that they are known
             train, test = protocol.split(data, number)
-            trials = _run_round(result, encoder, methods, (train, test))
+            trials = _run_round(result, encoder, methods, (train, test), pools)
             fresh = np.ones(len(test), bool)
             if data.marks is not None:
                 fresh = ~among(data.marks[test], data.marks[train])

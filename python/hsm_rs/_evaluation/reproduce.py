@@ -66,7 +66,7 @@ def reproduce(
         methods = {str(i): configure(row.method, **shared) for i, row in enumerate(experiment.rows)}
         result = evaluate(data, encoder, methods, protocol, eleven_point=True, verbose=verbose)
         for row, ours in zip(experiment.rows, result.methods.values(), strict=True):
-            seconds = ours.watch.means(len(ours.scores))["fit"]
+            seconds = ours.watch.seconds["fit"]
             yield Reproduced(
                 row.table, row.name, row.published, ours.mean, ours.std, ours.scores, seconds
             )

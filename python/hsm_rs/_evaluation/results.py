@@ -1,7 +1,6 @@
 """What an evaluation found."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -25,19 +24,18 @@ from hsm_rs.io.datasets import Dataset
 
 
 class Stopwatch:
-    """The seconds of each stage, over all rounds."""
+    """The seconds of each stage of the first round. Later ones may reuse some of its work."""
 
     def __init__(self) -> None:
-        self.totals: dict[str, float] = defaultdict(float)
+        self.seconds: dict[str, float] = {}
+        self.is_running = True
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.totals[stage] += time.perf_counter() - start
-
-    def means(self, rounds: int) -> dict[str, float]:
-        return {stage: total / rounds for stage, total in self.totals.items()}
+        if self.is_running:
+            self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - start
 
 
 @dataclass
@@ -108,10 +106,11 @@ class Evaluation:
         return None if self.data.difficult is None else ~self.data.difficult[test]
 
     def record(self, outcome: Outcome, model: Pipeline, values: np.ndarray) -> None:
-        """Add a method's decision values for the test images of the latest split."""
+        """End a method's round, with its decision values for the latest split's test images."""
         _, test = self.splits[-1]
         truth = self.data.y[test]
         outcome.model = model
+        outcome.watch.is_running = self.watch.is_running = False
         predicted = outcome.classifier.decide(values)
         if truth.ndim == 1:
             score = mean_class_accuracy(truth, predicted)
@@ -162,16 +161,15 @@ class Evaluation:
         return gain, float(2 * stats.t.sf(abs(gain) / error, rounds - 1))
 
     def summary(self) -> dict[str, Json]:
-        """Return the figures as JSON values. Seconds are those of one round."""
+        """Return the figures as JSON values. Seconds are those of the first round."""
         gain, p_value = self.gain()
         n_train, n_test = self.sizes()
-        rounds = len(self.splits)
         methods: dict[str, Json] = {
             name: {
                 "mean": o.mean,
                 "std": o.std,
                 "scores": o.scores,
-                "seconds": o.watch.means(rounds),
+                "seconds": dict(o.watch.seconds),
                 **self.answers(o).summary(),
             }
             for name, o in self.methods.items()
@@ -179,12 +177,12 @@ class Evaluation:
         return {
             "metric": self.metric,
             "classes": self.classes,
-            "rounds": rounds,
+            "rounds": len(self.splits),
             "n_train": n_train,
             "n_test": n_test,
             "copies": self.copies,
             "methods": methods,
             "gain": gain,
             "p_value": p_value,
-            "seconds": self.watch.means(rounds),
+            "seconds": dict(self.watch.seconds),
         }

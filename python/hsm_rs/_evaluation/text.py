@@ -12,26 +12,25 @@ from hsm_rs._svm.base import BaseHSMClassifier
 def result_rows(result: Evaluation) -> list[list[str]]:
     """Return a heading, then the score and each stage's time, with a column for each method."""
     outcomes = result.methods.values()
-    rounds = len(result.splits)
-    spread = rounds > 1
+    spread = len(result.splits) > 1
     scores = [f"{o.mean:.2f}" + (f" +/- {o.std:.2f}" if spread else "") for o in outcomes]
     rows = [["", *result.methods], [f"{result.metric} (%)", *scores]]
     rows += [
         [f"{stage}, shared (s)", *[f"{s:.2f}"] * len(outcomes)]
-        for stage, s in result.watch.means(rounds).items()
+        for stage, s in result.watch.seconds.items()
     ]
-    own = [o.watch.means(rounds) for o in outcomes]
+    own = [o.watch.seconds for o in outcomes]
     rows += [[f"{stage} (s)", *(f"{times[stage]:.2f}" for times in own)] for stage in own[0]]
     if result.data.X is None:
         images = sum(result.sizes()) if result.n_trained is None else len(result.data)
-        shared = sum(result.watch.means(rounds).values())
+        shared = sum(result.watch.seconds.values())
         each = [1000 * (shared + sum(times.values())) / images for times in own]
         rows.append(["all, for an image (ms)", *(f"{time:.1f}" for time in each)])
     return rows
 
 
 def describe_splits(result: Evaluation) -> str:
-    kind = "classes" if result.data.y.ndim == 1 else "labels"
+    kind = "classes" if result.data.y.ndim == 1 else "tags"
     n_train, n_test = result.sizes()
     if result.n_trained is not None:
         return (
@@ -39,7 +38,7 @@ def describe_splits(result: Evaluation) -> str:
         )
     return (
         f"{len(result.classes)} {kind}; {n_train} training and {n_test} test images; "
-        f"{counted(len(result.splits), 'round')}. Times are for one round."
+        f"{counted(len(result.splits), 'round')}. Times are for the first."
     )
 
 
