@@ -155,6 +155,20 @@ def test_steps_that_were_fitted_apart_have_no_record(digits, last):
         hsm_rs.has_seen(model, data.paths)
 
 
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_classifier_of_as_many_other_images_has_no_record(digits, sparse):
+    data = read_dataset(digits)
+    own, others = data.take(np.arange(0, 20, 2)), data.take(np.arange(1, 20, 2))
+    encoder = hsm_rs.BagOfWords(5, layout="1x1", max_samples=100, sparse_output=sparse)
+    classifier = hsm_rs.HSMClassifier()
+    model, y = make_pipeline(encoder, classifier), np.arange(10) % 2
+    classifier.fit(encoder.fit_transform(own.paths), y)
+    assert hsm_rs.has_seen(model, own.paths).all()
+    classifier.fit(encoder.transform(others.paths), y)
+    with pytest.raises(ValueError, match="no record"):
+        hsm_rs.has_seen(model, others.paths)
+
+
 def test_train_prints_its_estimate_and_tags_are_judged_each(tags, hsm):
     model, X, Y, out = tags
     precisions = 100 * average_precision_score(

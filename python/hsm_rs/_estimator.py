@@ -64,7 +64,7 @@ class RegionEstimator(Estimator):
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = x.width
         self.region_shape_: tuple[int, int] = x.shape[1:]
-        self.training_ = Training(len(x))
+        self.training_ = Training(len(x), features_mark=x.sample_mark())
         return x
 
     def _check_input(self, X: FeatureInput, fitted: str = "region_shape_") -> Features:

@@ -105,6 +105,10 @@ class Features:
         ]
         return np.array(marks, np.uint64)
 
+    def sample_mark(self) -> int:
+        """Return one hash of a few images, which tells these features from as many others."""
+        return xxh3_64_intdigest(self[np.arange(0, len(self), len(self) // 8 + 1)].marks().data)
+
     def like_input(self, matrix: Matrix, n_regions: int) -> Matrix | RegionFeatures:
         """Give an (n, width) result the form in which the user gave these features."""
         if self.flat:

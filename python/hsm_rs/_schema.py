@@ -32,6 +32,8 @@ class Training(Saved):
         For an encoder, those that it encoded for the next step; not known after `fit` alone.
     seen : uint64 ndarray
         Marks of the content of the images that it learned from.
+    features_mark : int
+        A hash of some of the features that an encoder made, or that a later step learned from.
     source : str
         What the data set was, in one line.
     zero_based : bool
@@ -44,6 +46,7 @@ class Training(Saved):
 
     n_images: int | None
     seen: np.ndarray | None = None
+    features_mark: int | None = None
     source: str | None = None
     zero_based: bool | None = None
     image_size: tuple[int, int] | None = None

@@ -25,7 +25,7 @@ from hsm_rs._region_features import RegionArray, RegionFeatures
 from hsm_rs._runtime import batches, cluster, progress_bar, require_memory, zeros
 from hsm_rs._runtime.memory import SMALL_ALLOCATION
 from hsm_rs._schema import Training
-from hsm_rs._stored.features import AnyFeatures, in_memory
+from hsm_rs._stored.features import AnyFeatures, as_features, in_memory
 from hsm_rs._stored.rows import fits_in_memory, rows_at_a_time, spill
 from hsm_rs.io.images import View
 
@@ -187,7 +187,8 @@ class ImageEncoder(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # 
         with self._all_or_nothing():
             encoded = self._fit_encode(images, y, spill)
             seen = np.unique(encoded.marks)
-            self.training_ = Training(len(images), seen, image_size=encoded.typical_size())
+            mark = as_features(encoded.features).sample_mark()
+            self.training_ = Training(len(images), seen, mark, image_size=encoded.typical_size())
         return encoded
 
     def fit_transform(self, X: Images, y: ArrayLike | None = None) -> RegionArray:

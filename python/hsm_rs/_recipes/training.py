@@ -15,6 +15,7 @@ from hsm_rs._kernel.normalizer import RegionNormalizer
 from hsm_rs._kernel.self_similarity import SelfSimilarity
 from hsm_rs._recipes.pipelines import configure
 from hsm_rs._runtime import batches, cluster, progress_bar
+from hsm_rs._schema import Training
 from hsm_rs._stored.features import AnyFeatures, StoredFeatures
 from hsm_rs._stored.rows import rows_at_a_time, spill
 from hsm_rs._svm.base import BaseHSMClassifier
@@ -154,9 +155,17 @@ def seen_marks(model: BaseEstimator, of_images: bool = True) -> np.ndarray | Non
         return np.concatenate([own.seen, last.seen])
     if not _is_fitted(last_step):
         return own.seen
-    # The encoder's record is whole only if the last step learned from what its fit encoded.
-    is_whole = own.n_images is not None and (last and last.n_images) in (None, own.n_images)
-    return own.seen if is_whole else None
+    return own.seen if _follows(own, tail) else None
+
+
+def _follows(encoded: Training, tail: Pipeline) -> bool:
+    """Return whether the steps after an encoder learned from the features that its fit made."""
+    first, last = (getattr(tail[end], "training_", None) for end in (0, -1))
+    return (
+        encoded.n_images is not None
+        and (last and last.n_images) in (None, encoded.n_images)
+        and (first and first.features_mark) in (None, encoded.features_mark)
+    )
 
 
 def has_seen(model: BaseEstimator, images: Images) -> np.ndarray:
