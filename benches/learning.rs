@@ -52,7 +52,8 @@ fn expanded(c: &mut Criterion) {
     let (ctx, (x, r), mut out) = (Context::new(0).unwrap(), histograms(N), vec![0.0; N * N]);
     let mut group = c.benchmark_group("expanded Gram");
     group.throughput(Throughput::Elements((x.nonzeros() * (N + 64) / 2) as u64));
-    for (name, map) in [("linear", ValueMap::from(Function::Identity)), ("table of 2", powers(2))] {
+    let linear = ValueMap::from(Function::Identity);
+    for (name, map) in [("linear", linear), ("table of 2", powers(2)), ("table of 3", powers(3))] {
         group.bench_function(name, |b| {
             b.iter(|| {
                 kernel::expanded_gram(

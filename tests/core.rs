@@ -83,6 +83,18 @@ proptest! {
     }
 
     #[test]
+    fn rounded_products(shape in (1..80usize, 1..4usize, 5..100usize), density in 0.02..0.6f32, seed: u64, components in 2..6usize) {
+        let (x, weights) = (Sample::new(shape, density, seed), relationship(shape.1));
+        let (map, r) = (powers(components), Relationship::new(&weights, shape.1)?);
+        let expected = naive_gram(&x, &weights, |a, b| (1..=components as i32).map(|s| (a * b).sqrt().powi(s)).sum());
+        for ctx in contexts() {
+            let mut gram = vec![0.0; expected.len()];
+            expanded_gram(&ctx, (&map, &map), &r, &x.sparse(), Precision::Rounded, &mut gram)?;
+            assert_close(&gram, &expected, 5e-4);
+        }
+    }
+
+    #[test]
     fn both_stores_solve_the_expanded_problem(shape in (2..70usize, 1..6usize, 5..30usize), seed: u64, width in 0..3u32) {
         let (x, weights, n) = (Sample::new(shape, 0.3, seed), relationship(shape.1), shape.0);
         let (map, r) = (powers(1 << width), [Relationship::new(&weights, shape.1)?]);

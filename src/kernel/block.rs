@@ -68,7 +68,8 @@ impl<T: Real> Block<T> {
             self.subtract_origin(at_origin, cut);
         }
         if let (Storage::Rounded, Some(values)) = (cut.storage, T::as_f32(&mut self.values)) {
-            self.rounded.fill(simd, values, &self.starts);
+            let components = self.components;
+            specialise!(components in [2, 3] => self.rounded.fill(simd, components, values, &self.starts));
         }
     }
 
@@ -233,7 +234,7 @@ impl<T: Real> Block<T> {
             return;
         }
         panel.fill(blank);
-        specialise!(components in [1, 2] => self.scatter(chunk, components, panel));
+        specialise!(components in [1, 2, 3] => self.scatter(chunk, components, panel));
     }
 
     /// Writes each entry of a sparse `chunk` to its place in `panel`.

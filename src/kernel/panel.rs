@@ -104,7 +104,7 @@ impl<T: Real, K: Term> Panels<T, K> {
             dispatch!(self.level, simd => self.mix(simd, lines, unmixed));
         }
         if let (Storage::Rounded, Some(lines)) = (cut.storage, T::as_f32(lines)) {
-            dispatch!(self.level, simd => panel.rounded.fill(simd, lines));
+            dispatch!(self.level, simd => panel.rounded.fill(simd, self.components, lines));
         }
         true
     }
@@ -141,7 +141,9 @@ impl<T: Real, K: Term> Panels<T, K> {
         let components = self.components;
         if let (Storage::Rounded, Some(tile)) = (cut.storage, T::as_f32(tile)) {
             let panel = &panel.rounded;
-            return dispatch!(self.level, simd => add_rounded(simd, panel, block, chunk, tile));
+            return dispatch!(self.level, simd => specialise!(components in [2, 3] => {
+                add_rounded((simd, components), panel, block, chunk, tile)
+            }));
         }
         let images = panel.images;
         let panel = &panel.lines[..panel.len];
@@ -217,13 +219,13 @@ impl<T: Real, K: Term> Panels<T, K> {
 
 #[inline(always)]
 fn add_rounded<S: Simd, T: Real>(
-    simd: S,
+    how: (S, usize),
     panel: &RoundedPanel,
     block: &Block<T>,
     chunk: usize,
     tile: &mut [f32],
 ) {
     for (row, out) in tile.as_chunks_mut().0.iter_mut().take(block.rows).enumerate() {
-        panel.add_row(simd, block.places(chunk, row..row + 1), block.rounded(chunk, row), out);
+        panel.add_row(how, block.places(chunk, row..row + 1), block.rounded(chunk, row), out);
     }
 }

@@ -44,7 +44,7 @@ pub(super) fn plan<T: Real, K: Term>(
         (Storage::Dense, LINES.0)
     } else if !K::BILINEAR {
         (Storage::Sparse, if reuse > 0.5 { LINES.0 } else { long })
-    } else if precision == Precision::Rounded && components == 2 && share <= 2.0 * dense_from::<K>()
+    } else if precision == Precision::Rounded && components > 1 && share <= 2.0 * dense_from::<K>()
     {
         (Storage::Rounded, long)
     } else if share > dense_from::<K>() {
@@ -55,13 +55,15 @@ pub(super) fn plan<T: Real, K: Term>(
     let shift = (lines / (regions * components)).max(1).ilog2();
 
     let value_bytes = (components * size_of::<T>()) as f64;
-    // A sparse entry also has a place, of 4 bytes, and a rounded one a packed pair, of 4 more.
+    // A sparse entry also has a place, of 4 bytes, and a rounded one packed pairs, of 4 each.
     let word_bytes = |x: &Features, share: f64| {
         (x.rows() * regions) as f64
             * match storage {
                 Storage::Dense => value_bytes,
                 Storage::Sparse => (value_bytes + 4.0) * share,
-                Storage::Rounded => (value_bytes + 8.0) * share,
+                Storage::Rounded => {
+                    (value_bytes + 4.0 * (1 + components.div_ceil(2)) as f64) * share
+                }
             }
     };
     let both = word_bytes(other, share) + y.map_or(0.0, |_| word_bytes(x, density(ctx, x)));

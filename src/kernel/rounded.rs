@@ -1,8 +1,9 @@
-//! The sparse product in 16-bit integers, for maps of two components.
+//! The sparse product in 16-bit integers, for maps of two components or more.
 //!
-//! That product is bound by reading the panel from cache. With both components in one 32-bit lane
-//! it reads half as much, and one instruction multiplies both. The rounding errors are near 1e-3 of
-//! a term and average out, far below what a map so short is off by anyway.
+//! That product is bound by reading the panel from cache. With two components in one 32-bit lane
+//! it reads half as much, and one instruction multiplies both. An odd last component shares its
+//! lane with that of another image instead. The rounding errors are near 1e-3 of a term and average
+//! out, far below what a short map is off by anyway.
 
 use std::ops::Range;
 
@@ -14,6 +15,8 @@ use crate::runtime::Aligned;
 
 /// The images in a panel.
 const WIDTH: usize = panel_width::<f32>();
+/// The lanes that one component of a slot takes.
+const HALF: usize = WIDTH / 2;
 /// The largest integer in a panel: 13 bits, which leaves 18 of a sum's 31 for `BUDGET`.
 const LEVELS: f32 = 8191.0;
 /// The most that the integers of one image's entries in a chunk may add up to, in size. Together
@@ -24,17 +27,20 @@ const BUDGET: f32 = 250_000.0;
 #[derive(Debug, Default)]
 pub(super) struct RoundedEntries {
     pairs: Vec<i32>,
+    pairs_an_entry: usize,
     steps: Vec<f32>,
 }
 
 impl RoundedEntries {
-    /// `starts` bounds the runs of pairs in `values`.
+    /// `starts` bounds the runs of entries in `values`.
     #[inline(always)]
-    pub fn fill<S: Simd>(&mut self, simd: S, values: &[f32], starts: &[usize]) {
-        self.pairs.resize(values.len() / 2, 0);
+    pub fn fill<S: Simd>(&mut self, simd: S, components: usize, values: &[f32], starts: &[usize]) {
+        let each = components.div_ceil(2);
+        self.pairs_an_entry = each;
+        self.pairs.resize(values.len() / components * each, 0);
         self.steps.clear();
         for run in starts.windows(2) {
-            let values = &values[2 * run[0]..2 * run[1]];
+            let values = &values[components * run[0]..components * run[1]];
             let (chunks, tail) = values.as_chunks::<16>();
             let mut sizes = f32x16::splat(simd, 0.0);
             for chunk in chunks {
@@ -45,9 +51,12 @@ impl RoundedEntries {
             // No integer may leave 16 bits, which end at 32 767.
             let step = (total / BUDGET).max(largest / 32_000.0).max(f32::MIN_POSITIVE);
             let inverse = step.recip();
-            let pairs = &mut self.pairs[run[0]..run[1]];
-            for (pair, [low, high]) in pairs.iter_mut().zip(values.as_chunks().0) {
-                *pair = pack_pair(rounded_bits(low * inverse), rounded_bits(high * inverse));
+            let entries = self.pairs[each * run[0]..each * run[1]].chunks_exact_mut(each);
+            for (pairs, entry) in entries.zip(values.chunks_exact(components)) {
+                let bits = |s: usize| entry.get(s).map_or(0, |x| rounded_bits(x * inverse));
+                for (i, pair) in pairs.iter_mut().enumerate() {
+                    *pair = pack_pair(bits(2 * i), bits(2 * i + 1));
+                }
             }
             self.steps.push(step);
         }
@@ -56,11 +65,13 @@ impl RoundedEntries {
     /// The pairs and the step of run number `index`, whose entries are `span`.
     #[inline(always)]
     pub fn run(&self, index: usize, span: Range<usize>) -> (&[i32], f32) {
-        (&self.pairs[span], self.steps[index])
+        let each = self.pairs_an_entry;
+        (&self.pairs[each * span.start..each * span.end], self.steps[index])
     }
 }
 
-/// A panel with one line for each slot, and a step for each image.
+/// A panel of half the size, and a step for each image. Lane j of an odd last component holds
+/// images j and j + `HALF`.
 #[derive(Debug, Default)]
 pub(super) struct RoundedPanel {
     lines: Aligned<i32>,
@@ -69,7 +80,7 @@ pub(super) struct RoundedPanel {
 
 impl RoundedPanel {
     #[inline(always)]
-    pub fn fill<S: Simd>(&mut self, simd: S, panel: &[f32]) {
+    pub fn fill<S: Simd>(&mut self, simd: S, components: usize, panel: &[f32]) {
         let mut scales = [f32x16::splat(simd, LEVELS * f32::MIN_POSITIVE); WIDTH / 16];
         for line in panel.as_chunks::<WIDTH>().0 {
             for (i, largest) in scales.iter_mut().enumerate() {
@@ -80,13 +91,21 @@ impl RoundedPanel {
             (*scale / LEVELS).store_array(steps);
             *scale = f32x16::splat(simd, LEVELS) / *scale;
         }
-        let lines = self.lines.scratch(panel.len() / 2).as_chunks_mut::<WIDTH>().0;
-        for (out, pair) in lines.iter_mut().zip(panel.as_chunks::<{ 2 * WIDTH }>().0) {
-            for (i, (out, scale)) in out.as_chunks_mut::<16>().0.iter_mut().zip(scales).enumerate()
-            {
-                let low = load(simd, pair, 16 * i).mul_add(scale, ROUNDING_SHIFT);
-                let high = load(simd, pair, WIDTH + 16 * i).mul_add(scale, ROUNDING_SHIFT);
-                pack_pair::<i32x16<S>>(low.bitcast(), high.bitcast()).store_slice(out);
+        let slots = self.lines.scratch(panel.len() / 2).chunks_exact_mut(components * HALF);
+        for (out, slot) in slots.zip(panel.chunks_exact(components * WIDTH)) {
+            // Each line of `out` takes two of `slot`, and half a line the two halves of one.
+            for (out, values) in out.chunks_mut(WIDTH).zip(slot.chunks(2 * WIDTH)) {
+                let apart = out.len();
+                for (i, out) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+                    let [low, high] = [16 * i, 16 * i + apart].map(
+                        #[inline(always)]
+                        |first| {
+                            let values = f32x16::from_slice(simd, &values[first..first + 16]);
+                            values.mul_add(scales[first % WIDTH / 16], ROUNDING_SHIFT).bitcast()
+                        },
+                    );
+                    pack_pair::<i32x16<S>>(low, high).store_slice(out);
+                }
             }
         }
     }
@@ -95,23 +114,39 @@ impl RoundedPanel {
     #[inline(always)]
     pub fn add_row<S: Simd>(
         &self,
-        simd: S,
+        (simd, components): (S, usize),
         places: &[Place],
         (pairs, step): (&[i32], f32),
         out: &mut [f32; WIDTH],
     ) {
-        let lines = self.lines.as_chunks::<WIDTH>().0;
+        let lines = &self.lines[..];
+        let size = components * HALF;
         let mut sums = [i32x16::splat(simd, 0); WIDTH / 16];
-        for (place, &pair) in places.iter().zip(pairs) {
-            let pair = i32x16::splat(simd, pair).bitcast::<i16x32<S>>();
-            for (sum, others) in sums.iter_mut().zip(lines[place.slot as usize].as_chunks().0) {
-                let others = i32x16::load_array_ref(simd, others).bitcast::<i16x32<S>>();
-                *sum += others.pairwise_dot_product(pair);
+        for (place, pairs) in places.iter().zip(pairs.chunks_exact(components.div_ceil(2))) {
+            let start = place.slot as usize * size;
+            let (whole, odd) = lines[start..start + size].as_chunks::<WIDTH>();
+            for (line, &pair) in whole.iter().zip(pairs) {
+                add_products(simd, &mut sums, line, pair);
+            }
+            if components % 2 == 1 {
+                let (first, second) = sums.split_at_mut(HALF / 16);
+                add_products(simd, first, odd, pairs[components / 2]);
+                add_products(simd, second, odd, pairs[components / 2] << 16);
             }
         }
         for (i, sum) in sums.into_iter().enumerate() {
             let product = sum.to_float::<f32x16<S>>() * load(simd, &self.steps, 16 * i);
             product.mul_add(step, load(simd, out, 16 * i)).store_slice(&mut out[16 * i..][..16]);
         }
+    }
+}
+
+/// Adds to each sum the products of both halves of a lane of `line` with those of `pair`.
+#[inline(always)]
+fn add_products<S: Simd>(simd: S, sums: &mut [i32x16<S>], line: &[i32], pair: i32) {
+    let pair = i32x16::splat(simd, pair).bitcast::<i16x32<S>>();
+    for (sum, others) in sums.iter_mut().zip(line.as_chunks().0) {
+        let others = i32x16::load_array_ref(simd, others).bitcast::<i16x32<S>>();
+        *sum += others.pairwise_dot_product(pair);
     }
 }

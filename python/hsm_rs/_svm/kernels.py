@@ -35,8 +35,8 @@ class MappedKernel:
         return self.v.core()
 
     def takes_shortcut(self, kind: str) -> bool:
-        """Return whether the store `kind` may hold rounded products. The core packs only pairs."""
-        return self.rounded and kind == "gram" and self.u.n_components == 2
+        """Return whether the store `kind` may hold rounded products. Exact maps never do."""
+        return self.rounded and kind == "gram" and self.u.n_components > 1
 
     def costs(self, x: Features, R: np.ndarray, n_problems: int) -> dict[str, Cost]:
         """Return the cost of each store that can hold this kernel."""
