@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::halves::Widened;
+use super::sorted::{scan, seek};
 use super::values::{convert_all, with_values};
 use super::{Entries, Halves, Origin, SEGMENT, Values};
 use crate::error::{check_length, check_value, count_rows};
@@ -158,7 +159,7 @@ impl<'a> Features<'a> {
         let row = self.stored_row(row);
         if let Some(halves) = &self.halves {
             let out = widened.get_or_insert_default();
-            halves.widen(simd, (row, self.width()), columns, out);
+            halves.widen(simd, (row, self.width(), bookmark), columns, out);
             return (Values::F32(&out.values), halves.pattern.map(|_| &out.columns[..]));
         }
         let span = self.span(row..row + 1);
@@ -253,23 +254,4 @@ fn check_pattern(starts: &[i64], columns: usize, values: usize) -> Result<()> {
         return Ok(());
     }
     Err(Error::MalformedSparse("its row offsets do not fit its values"))
-}
-
-/// How many of the increasing `columns` lie below `column`, which may well be `guess`.
-#[inline(always)]
-fn seek(columns: &[i32], column: usize, guess: usize) -> usize {
-    let below = |index: usize| columns.get(index).is_some_and(|&stored| (stored as usize) < column);
-    if (guess == 0 || below(guess - 1)) && !below(guess) {
-        return guess;
-    }
-    columns.partition_point(|&stored| (stored as usize) < column)
-}
-
-/// The same count, known to be at least `from`. What this passes over is read next anyway.
-#[inline(always)]
-fn scan(columns: &[i32], column: usize, mut from: usize) -> usize {
-    while columns.get(from + 15).is_some_and(|&stored| (stored as usize) < column) {
-        from += 16;
-    }
-    from + columns[from..].iter().take(16).filter(|&&stored| stored < column as i32).count()
 }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::sorted::{scan, seek};
+
 /// The columns that 16 bits tell apart. A compressed row has a start for each such segment.
 pub const SEGMENT: usize = 1 << 16;
 
@@ -34,23 +36,29 @@ fn to_f32(half: u16) -> f32 {
 }
 
 impl Halves<'_> {
-    /// Replaces `out` by `columns` of a row of `width` columns. It is one function for all readers.
+    /// Replaces `out` by `columns` of a row. `place` is the row, its width and its bookmark.
+    /// It is one function for all readers.
     #[inline(never)]
     pub(super) fn widen<S: Simd>(
         &self,
         simd: S,
-        (row, width): (usize, usize),
+        place: (usize, usize, &mut u32),
         columns: &Range<usize>,
         out: &mut Widened,
     ) {
         simd.vectorize(
             #[inline(always)]
-            || self.append((row, width), columns, out),
+            || self.append(place, columns, out),
         )
     }
 
     #[inline(always)]
-    fn append(&self, (row, width): (usize, usize), columns: &Range<usize>, out: &mut Widened) {
+    fn append(
+        &self,
+        (row, width, bookmark): (usize, usize, &mut u32),
+        columns: &Range<usize>,
+        out: &mut Widened,
+    ) {
         out.values.clear();
         out.columns.clear();
         let Some((starts, lows)) = self.pattern else {
@@ -61,13 +69,13 @@ impl Halves<'_> {
             let span = starts[segment] as usize..starts[segment + 1] as usize;
             let (bits, lows) = (&self.bits[span.clone()], &lows[span]);
             let base = segment * SEGMENT;
-            let from = lows.partition_point(|&low| base + usize::from(low) < columns.start);
-            let rest = &lows[from..lows.len().min(from + columns.len())];
-            let len = rest.partition_point(|&low| base + usize::from(low) < columns.end);
-            self.append_values(&bits[from..from + len], out);
+            let from = seek(lows, columns.start.saturating_sub(base), *bookmark as usize);
+            let to = scan(lows, columns.end - base, from);
+            *bookmark = to as u32;
+            self.append_values(&bits[from..to], out);
             let first = out.columns.len();
-            out.columns.resize(first + len, 0);
-            for (column, &low) in out.columns[first..].iter_mut().zip(rest) {
+            out.columns.resize(first + to - from, 0);
+            for (column, &low) in out.columns[first..].iter_mut().zip(&lows[from..to]) {
                 *column = base as i32 + i32::from(low);
             }
         }

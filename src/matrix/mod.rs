@@ -4,6 +4,7 @@ mod entries;
 mod features;
 mod halves;
 mod origin;
+mod sorted;
 mod summary;
 mod values;
 
