@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsm_rs import plot
 from hsm_rs._evaluation.results import Evaluation, Outcome
 from hsm_rs._pages import page
 from hsm_rs._places.canvas import Canvas
@@ -15,7 +14,7 @@ from hsm_rs._places.image_model import ImageModel
 from hsm_rs._recipes.training import split_encoder
 from hsm_rs._svm.scores import class_scores
 from hsm_rs.io.images import read_image
-from hsm_rs.plot._figures import new_axes
+from hsm_rs.plot._places import painted
 
 _MISTAKES, _SUSPECTS = 24, 12
 
@@ -69,9 +68,8 @@ def _photo(path: Path) -> str:
 def _with_evidence(path: Path, model: ImageModel, column: int) -> str:
     canvas = Canvas.read(path)
     heat, *_ = explain(model, path, column)
-    figure = plot.evidence(canvas, heat, ax=new_axes(1, (3.6, 2.7))[1][0])
     photo = page.photo(canvas.overview(page.PHOTO_SIZE, color=True), path.name)
-    return photo + page.chart(figure, f"Evidence in {path.name}", has_photo=True)
+    return photo + page.photo(painted(canvas, heat, page.PHOTO_SIZE), f"Evidence in {path.name}")
 
 
 def _card(result: Evaluation, doubt: _Doubt, model: ImageModel | None) -> str:

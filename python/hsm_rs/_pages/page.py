@@ -48,15 +48,15 @@ def photo(pixels: np.ndarray, label: str) -> str:
     return _embedded(data, "jpeg", label, "photo")
 
 
-def chart(figure: Figure, label: str, *, has_photo: bool = False) -> str:
+def chart(figure: Figure, label: str) -> str:
     """Return a plot. Its text is left to the browser, which has letters that matplotlib lacks."""
     import matplotlib  # it is slow to import, and contact sheets have no plots
 
     data = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(data, format="jpeg" if has_photo else "svg")
-    return _embedded(data, "jpeg" if has_photo else "svg+xml", label)
+        figure.savefig(data, format="svg")
+    return _embedded(data, "svg+xml", label)
 
 
 def heading(text: str) -> str:

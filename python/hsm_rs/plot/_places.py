@@ -32,6 +32,8 @@ from hsm_rs.plot._quality import Names
 
 #: The longer side of a picture as it is drawn, and of a map over it.
 _PICTURE, _MAP = 1024, 256
+#: Lifts black to a grey, over which colours can be read.
+_PALE = Normalize(-0.35, 1)
 _ZONES = [f"{y} {x}" for y in ("top", "middle", "bottom") for x in ("left", "centre", "right")]
 #: tab20's strong colours, then its pale ones. Rarer classes share black.
 _CLASS_COLOURS = np.r_[colormaps["tab20"](np.r_[0:20:2, 1:20:2]), [[0, 0, 0, 1]]]
@@ -50,7 +52,7 @@ def _show(ax: Axes, canvas: Canvas, *, pale: bool = False) -> None:
     """Draw the picture on axes in pixels. A pale grey one lets colours over it be read."""
     width, height = canvas.size
     pixels = canvas.overview(_PICTURE, color=not pale)
-    ax.imshow(pixels, "gray", vmin=-0.35, vmax=1, extent=(0, width, height, 0))
+    ax.imshow(pixels, "gray", _PALE, extent=(0, width, height, 0))
     ax.set(xlabel="x (pixels)", ylabel="y (pixels)")
 
 
@@ -60,10 +62,25 @@ def _overlay(ax: Axes, canvas: Canvas, colours: np.ndarray, smooth: bool = True)
     ax.imshow(colours, extent=(0, width, height, 0), interpolation="bilinear" if smooth else "none")
 
 
-def _heat(ax: Axes, canvas: Canvas, values: np.ndarray, scale: Normalize) -> None:
+def _heat_colours(values: np.ndarray, scale: Normalize) -> np.ndarray:
+    """Return RGBA, the more opaque the further from zero."""
     colours = SIGNED(scale(values))
     colours[..., 3] = 0.25 + 0.5 * np.abs(2 * scale(values) - 1).clip(0, 1)
-    _overlay(ax, canvas, colours)
+    return colours
+
+
+def _density(heat: np.ndarray, grid: tuple[int, int]) -> tuple[np.ndarray, Normalize]:
+    """Return the score that the image would get if it were all like each place, and a scale."""
+    density = resampled(heat, grid) * np.prod(grid)
+    return density, signed_scale(np.quantile(np.abs(density), 0.995))
+
+
+def painted(canvas: Canvas, heat: np.ndarray, size: int) -> np.ndarray:
+    """Return the map of `evidence` as RGB pixels, which is far quicker than drawing axes."""
+    grey = _PALE(canvas.overview(size, color=False))
+    colours = _heat_colours(*_density(heat, grey.shape))
+    opacity = colours[..., 3:]
+    return np.asarray(opacity * colours[..., :3] + (1 - opacity) * grey[..., None])
 
 
 def evidence(
@@ -88,10 +105,8 @@ def evidence(
     if ax is None:
         _, (plain, ax) = new_axes(2, _figure_size(canvas.size, 2, 2.2))
         _show(plain, canvas)
-    grid = target_size(heat.shape[::-1], View(False, _MAP))[::-1]
-    density = resampled(heat, grid) * np.prod(grid)
-    scale = signed_scale(np.quantile(np.abs(density), 0.995))
-    _heat(ax, canvas, density, scale)
+    density, scale = _density(heat, target_size(heat.shape[::-1], View(False, _MAP))[::-1])
+    _overlay(ax, canvas, _heat_colours(density, scale))
     ax.figure.colorbar(ScalarMappable(scale, SIGNED), ax=ax, shrink=0.8, label="Evidence")
     name = "Score" if label is None else f"{as_text(label)}: score"
     ax.set_title(f"{name} {density.mean():+.2f}")
@@ -207,7 +222,7 @@ def match(
     maps = [_relative_match(regions, shares.sum(axis), weights.sum(axis)) for axis in (1, 0)]
     scale = signed_scale(np.array(maps))
     for ax, canvas, heat, title in zip(pictures, canvases, maps, ("First", "Second"), strict=True):
-        _heat(ax, canvas, heat, scale)
+        _overlay(ax, canvas, _heat_colours(heat, scale))
         ax.set_title(f"{title} image")
     label = "% above the average place"
     figure.colorbar(
