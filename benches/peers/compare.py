@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import warnings
+from collections import defaultdict
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +22,7 @@ TABLES = {
         *("learning.many_small", "learning.exact_gram", "coding.descriptors", "coding.words"),
         *("coding.lasso", "coding.mixtures", "reading.libsvm_text"),
     ],
+    "commands": ["commands.each_command"],
     "scale": ["scale.dense_fit", "scale.compact_query", "scale.exact_query"],
     "memory": [
         *("scale.beyond_memory", "scale.encoding_disk", "scale.tag_affinity"),
@@ -75,31 +77,32 @@ def cells(row):
     return [row.work, duration(row.ours), row.peer, duration(row.theirs), ratio(row), row.note]
 
 
-def markdown(rows):
-    lines = [["Work", "Ours", "Peer", "Its time", "Ratio", "Notes"], *map(cells, rows)]
-    used = [i for i in range(len(lines[0])) if any(line[i] for line in lines[1:])]
-    lines = [[line[i] for i in used] for line in lines]
-    lines.insert(1, ["---"] * len(used))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def markdown(heading, lines):
+    """Return a table, without its empty columns."""
+    used = [i for i in range(len(heading)) if any(line[i] for line in lines)]
+    lines = [heading, ["---"] * len(heading), *lines]
+    return "\n".join(f"| {' | '.join(line[i] for i in used)} |" for line in lines)
 
 
-def pivoted(rows):
-    """Gather the rows named "work, size, form" into one line a work and form."""
-    lines, rest = {}, []
-    for row in rows:
-        if match := re.fullmatch(r"(.*), (tiny|usual|10x), (\w+)", row.work):
-            work, size, form = match.groups()
-            lines.setdefault((work, form, row.peer), {})[size] = (
-                f"{ratio(row)} ({duration(row.ours)})"
-            )
-        else:
-            rest.append(row)
-    text = [
-        f"| {' | '.join([*key, *(line.get(size, '') for size in ('tiny', 'usual', '10x'))])} |"
-        for key, line in sorted(lines.items())
-    ]
-    heading = ["| Work | Input | Peer | Tiny | Usual | 10x |", "|" + " --- |" * 6]
-    return "\n".join([*heading, *text, ""] * bool(text) + [markdown(rest)] * bool(rest))
+def by_size(rows):
+    """Return a table with a column for each size. A cell is the ratio, if any, and our time."""
+    works = list(dict.fromkeys(row.work for row in rows))
+    sizes = list(dict.fromkeys(row.size for row in rows))
+    lines = defaultdict(lambda: dict.fromkeys(sizes, ""))
+    for row in sorted(rows, key=lambda row: works.index(row.work)):
+        time = duration(row.ours)
+        lines[row.work, row.form, row.peer][row.size] = (
+            f"{ratio(row)} ({time})" if row.peer else time
+        )
+    heading = ["Work", "Input", "Peer", *map(str.capitalize, sizes)]
+    return markdown(heading, [[*key, *line.values()] for key, line in lines.items()])
+
+
+def tables(rows):
+    if sized := [row for row in rows if row.size]:
+        yield by_size(sized)
+    if others := [cells(row) for row in rows if not row.size]:
+        yield markdown(["Work", "Ours", "Peer", "Its time", "Ratio", "Notes"], others)
 
 
 def machine():
@@ -124,11 +127,11 @@ def run_table(args):
         module, function = name.split(".")
         if not args.only or function in args.only:
             for row in getattr(import_module(module), function)(scenes):
-                print(" | ".join(filter(None, cells(row))), flush=True)
+                print(" | ".join(filter(None, [*cells(row), row.size, row.form])), flush=True)
                 rows.append(row)
     if args.write:
         marked = re.compile(rf"(<!-- {table} -->\n).*?(<!-- /{table} -->)", re.DOTALL)
-        text = f"{pivoted(rows)}\n\nMeasured on {machine()}\n"
+        text = "\n\n".join([*tables(rows), f"Measured on {machine()}\n"])
         args.write.write_text(marked.sub(lambda m: m[1] + text + m[2], args.write.read_text()))
 
 

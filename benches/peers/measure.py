@@ -21,6 +21,9 @@ class Row:
     ours: float
     theirs: float | None
     note: str = ""
+    #: Rows with a size share a line with the other sizes of their work and form.
+    size: str = ""
+    form: str = ""
 
 
 def once(work):

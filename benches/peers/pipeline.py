@@ -1,13 +1,12 @@
 """From JPEG files to predictions, against the fastest peer at each stage."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import faiss
 import numpy as np
 import vlfeat
+from commands import hsm, label_file
 from joblib import Parallel, delayed
 from learning import accuracies, spm
 from measure import CORES, Row, best, once, with_memory
@@ -16,7 +15,6 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 
 import hsm_rs
-from hsm_rs.io.tables import write_csv
 
 PEER = "VLFeat, faiss and scikit-learn, a process a core"
 #: Which of the 8 x 8 cells lie in each region.
@@ -79,10 +77,6 @@ def _peer(scenes):
         )
 
 
-def command(*arguments):
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-
-
 def files_to_predictions(scenes):
     model = hsm_rs.make_recipe("bow", random_state=0)
     ours, predicted = once(lambda: model.fit(scenes.train, scenes.y).predict(scenes.test))
@@ -96,16 +90,13 @@ def files_to_predictions(scenes):
     )
 
     with tempfile.TemporaryDirectory() as folder:
-        labels, saved = Path(folder, "labels.csv"), Path(folder, "model.hsm")
-        with open(labels, "w") as file:
-            write_csv(
-                file, zip((Path(path).resolve() for path in scenes.train), scenes.y, strict=True)
-            )
+        labels = label_file(Path(folder, "labels.csv"), scenes.train, scenes.y)
+        saved = Path(folder, "model.hsm")
         options = ("-o", saved, "--recipe", "bow")
-        seconds = once(lambda: command("-m", "hsm_rs", "train", labels, *options))[0]
-        seconds += once(lambda: command("-m", "hsm_rs", "predict", saved, *scenes.test))[0]
+        seconds = once(lambda: hsm("train", labels, *options))[0]
+        seconds += once(lambda: hsm("predict", saved, *scenes.test))[0]
         yield Row("The same by `hsm train` and `hsm predict`", PEER, seconds, theirs)
-        seconds = best(lambda: command("-m", "hsm_rs", "predict", saved, scenes.test[0]))
+        seconds = best(lambda: hsm("predict", saved, scenes.test[0]))
         yield Row(
             "`hsm predict` of one image, start to finish",
             "",

@@ -1,6 +1,8 @@
 """Every public function and estimator, at three sizes and in three forms, beside a peer."""
 
 import tempfile
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cvxpy as cp
@@ -8,11 +10,11 @@ import faiss
 import joblib
 import numpy as np
 import vlfeat
+from commands import hsm, python
 from inputs import synthetic
 from learning import PEER, spm
 from measure import CORES, Row, best
 from PIL import Image
-from pipeline import command
 from skimage import io, transform
 from sklearn.kernel_approximation import AdditiveChi2Sampler
 from sklearn.metrics.pairwise import additive_chi2_kernel
@@ -47,7 +49,7 @@ def _features(size, form):
     few, R = slice(0, 101), hsm_rs.Layout("1x1+2x2" + "+4x4" * (N > 5)).overlap()
 
     def row(work, *rest, **options):
-        return _row(f"{work}, {size}, {form}", *rest, **options)
+        return replace(_row(work, *rest, **options), size=size, form=form)
 
     def inner(a, b):
         return a @ (b.toarray() if form == "sparse" else b).T
@@ -247,29 +249,12 @@ def others(scenes):
             lambda: (joblib.dump(model, saved), joblib.load(saved)),
         )
 
-        hsm, some = ("-m", "hsm_rs"), Path(scenes.train[0]).parent
-        count = len(list(some.iterdir()))
+    for ours, theirs in {
+        "import hsm_rs": "import sklearn",
+        "from hsm_rs import HSMClassifier": "from sklearn.svm import LinearSVC",
+    }.items():
         yield _row(
-            "import hsm_rs",
-            "import sklearn",
-            lambda: command("-c", "import hsm_rs"),
-            lambda: command("-c", "import sklearn"),
+            f"`{ours}`", f"`{theirs}`", partial(python, "-c", ours), partial(python, "-c", theirs)
         )
-        yield _row(
-            "import HSMClassifier",
-            "import LinearSVC",
-            lambda: command("-c", "from hsm_rs import HSMClassifier"),
-            lambda: command("-c", "from sklearn.svm import LinearSVC"),
-        )
-        for work, arguments in {
-            "hsm --help": ["--help"],
-            "hsm demo": ["demo"],
-            f"hsm encode, {count} images, bow": ["encode", some, "-o", saved, "--recipe=bow"],
-            f"hsm search, indexing {count} images, bow": [
-                "search",
-                some,
-                scenes.train[0],
-                "--recipe=bow",
-            ],
-        }.items():
-            yield Row(work, "", best(lambda a=arguments: command(*hsm, *a), least=1), None)
+    for argument in ("--help", "demo"):
+        yield Row(f"`hsm {argument}`", "", best(partial(hsm, argument), least=1), None)
