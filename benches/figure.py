@@ -1,4 +1,4 @@
-"""Draw the README's figure: R as the recipe bow learns it from 100 images of each class."""
+"""Draw the guide's figure: R as the recipe bow learns it from 100 images of each class."""
 
 import argparse
 
