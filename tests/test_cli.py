@@ -1,5 +1,3 @@
-import csv
-import io
 import json
 import shutil
 import subprocess
@@ -17,13 +15,10 @@ from hsm_rs._recipes import resumable
 from hsm_rs.io.datasets import Dataset
 from hsm_rs.io.feature_files import read_features
 from reference import histograms
+from running import table
 
 SMALL = ["--words", 16]
 RECIPES = ["fast", "bow", "sparse-ssh", "fisher", "vlad", "best"]
-
-
-def table(text):
-    return list(csv.DictReader(io.StringIO(text)))
 
 
 @pytest.fixture
@@ -40,11 +35,8 @@ def test_demo():
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_each_recipe_through_each_command(recipe, digits, images, hsm, tmp_path):
-    model, features, flags = (
-        tmp_path / "m.hsm",
-        tmp_path / "X.npz",
-        ["--recipe", recipe, "--words", 8],
-    )
+    model, features = tmp_path / "m.hsm", tmp_path / "X.npz"
+    flags = ["--recipe", recipe, "--words", 8]
     hsm("train", digits, "-o", model, *flags)
     text = hsm("predict", model, digits)[0]
     expected = hsm_rs.make_recipe(recipe, n_words=8, random_state=0).fit(*images).predict(images[0])
@@ -133,10 +125,8 @@ def test_the_users_own_features(name, hsm, tmp_path, monkeypatch):
     flags = ["--labels", "y.npy"] if name == "X.npy" else ["--regions", 5]
     assert "--" in hsm("train", name, "-o", "m.hsm", status=1)[1]
     hsm("train", name, "-o", "m.hsm", "--kernel", "hi", "-C", 0.5, *flags)
-    rows, model = (
-        table(hsm("predict", "m.hsm", name, "--scores")[0]),
-        hsm_rs.HSMClassifier("hi", C=0.5, random_state=0).fit(X, y - 1),
-    )
+    rows = table(hsm("predict", "m.hsm", name, "--scores")[0])
+    model = hsm_rs.HSMClassifier("hi", C=0.5, random_state=0).fit(X, y - 1)
     assert [int(row["label"]) for row in rows] == model.predict(X).tolist()
     assert_allclose(
         [float(row["score -1"]) for row in rows], model.decision_function(X)[:, 0], atol=1e-5

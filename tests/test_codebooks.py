@@ -32,9 +32,8 @@ def test_nearest_words_are_exact(count, length, k, offset):
     random = np.random.default_rng(0)
     scales = np.geomspace(1, 0.02, length)
     words = random.normal(size=(count, length)) * scales
-    words[count // 2 :] = words[: count - count // 2] + 1e-3 * random.normal(
-        size=length
-    )  # near-ties
+    near_ties = words[: count - count // 2] + 1e-3 * random.normal(size=length)
+    words[count // 2 :] = near_ties
     points = random.normal(size=(150, length)) * scales * random.choice([0, 1, 1, 30], (150, 1))
     words, points = (np.float32(a + offset) for a in (words, points))
     found = _core.nearest_words(JOB, points, words, k).reshape(-1, k)

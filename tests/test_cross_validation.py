@@ -91,10 +91,8 @@ def test_cross_validation_equals_fitting_each_fold_alone(store):
     gammas, Cs = [1e-3, 0.2], [0.01, 1.0]  # the first gamma needs the SDP
     search = HSMClassifierCV("linear", gammas=gammas, Cs=Cs, cv=folds, store=store).fit(X, y)
     for (g, c, k), score in np.ndenumerate(search.cv_scores_):
-        (train, test), choice = (
-            folds[k],
-            {"gamma": gammas[g - 1]} if g else {"relationship": "identity"},
-        )
+        train, test = folds[k]
+        choice = {"gamma": gammas[g - 1]} if g else {"relationship": "identity"}
         alone = HSMClassifier("linear", C=Cs[c], **choice).fit(X[train], y[train])
         assert score == pytest.approx(
             mean_class_accuracy(y[test], alone.predict(X[test])), abs=0.026

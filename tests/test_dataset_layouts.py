@@ -1,9 +1,7 @@
 import pytest
 
 from data_folders import build, summary
-from hsm_rs.io.datasets import (
-    read_dataset,
-)
+from hsm_rs.io.datasets import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsm_rs.io.datasets.LeftOutWarning")
 

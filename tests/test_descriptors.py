@@ -33,9 +33,9 @@ def test_sift_keeps_the_scales_that_fit():
 
 def test_colour_sift_describes_opponent_channels():
     red, green, blue = (picture(30, 30, seed) for seed in range(3))
-    descriptors = DenseSIFT(4, [4], root=False, color=True).extract(np.dstack([red, green, blue]))[
-        1
-    ]
+    _, descriptors = DenseSIFT(4, [4], root=False, color=True).extract(
+        np.dstack([red, green, blue])
+    )
     channels = [(red + green + blue) / 3, (red - green) / 2, (red + green - 2 * blue) / 4]
     assert_allclose(
         descriptors, np.hstack([reference.sift(c, 4, 4, False)[1] for c in channels]), atol=1e-4

@@ -1,8 +1,6 @@
 """After training, on the command line: confidence, a saved model's score, the report and `info`."""
 
 import base64
-import csv
-import io
 import json
 import re
 import shutil
@@ -21,6 +19,7 @@ from hsm_rs._files.migrations import MODEL_MIGRATIONS
 from hsm_rs.cli import main
 from hsm_rs.io.datasets import read_dataset
 from reference import histograms
+from running import table
 
 OLD = Path(__file__).parent / "models"
 QUICK = ("--recipe", "bow", "--words", 30)
@@ -44,10 +43,6 @@ def tags(hsm, here):
     np.savez("tags.npz", X=X, y=Y, label_names=names, is_train=np.arange(300) < 200)
     out, _ = hsm("train", "tags.npz", "-o", "tags.hsm")
     return hsm_rs.load("tags.hsm"), X, Y, out
-
-
-def table(text):
-    return list(csv.DictReader(io.StringIO(text)))
 
 
 def test_confidence_and_the_top_labels(trained, digits, images, hsm):

@@ -102,10 +102,8 @@ def test_limits_of_the_power_mean(p, kernel):
 
 @pytest.mark.parametrize(("kernel", "p"), KERNELS)
 def test_normalisation_and_explanation(kernel, p):
-    (X, _), options = (
-        histograms(9, d=600, dtype=float),
-        {"R": correlation(5), "kernel": kernel, "p": p},
-    )
+    X, _ = histograms(9, d=600, dtype=float)
+    options = {"R": correlation(5), "kernel": kernel, "p": p}
     K = reference.gram(X, X, options["R"], kernel, p)
     cosines = K / np.sqrt(np.outer(K.diagonal(), K.diagonal()))
     assert_allclose(hsm_kernel(X, normalize=True, **options), cosines, atol=1e-12)

@@ -14,10 +14,7 @@ from hsm_rs._datasets import libsvm_text
 from hsm_rs.io.datasets import LeftOutWarning, read_dataset, read_queries
 from hsm_rs.io.feature_files import read_features
 
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("here")
 
 
 def from_text(text, read=read_features, **options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hsm_rs._runtime import available_memory, memory
-from test_runtime import posix, script
+from running import posix, script
 
 MB = 10**6
 V2 = {"memory.max": 900 * MB, "memory.current": 800 * MB}

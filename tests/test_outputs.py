@@ -17,11 +17,13 @@ from hsm_rs._recipes import resumable
 from hsm_rs.io.datasets import read_dataset
 from hsm_rs.io.feature_files import read_features
 from reference import histograms, picture
-from test_cli import SMALL, table
+from running import table
+
+SMALL = ["--words", 16]
 
 
 @pytest.fixture(autouse=True)
-def here(digits, tmp_path, monkeypatch):
+def beside_the_digits(digits, tmp_path, monkeypatch):
     shutil.copytree(digits, tmp_path / "d")
     monkeypatch.chdir(tmp_path)
 

@@ -1,7 +1,5 @@
 """`evidence` and `locate`, from Python and from the command line."""
 
-import csv
-import io
 import json
 from functools import cache
 
@@ -17,6 +15,7 @@ from hsm_rs import evidence, locate, make_recipe, suppress_overlaps
 from hsm_rs._encoding.symmetry import turned_back, turns
 from hsm_rs._places import canvas
 from hsm_rs.io.images import as_image
+from running import table
 
 SIDE = 64
 NAMES = ["across", "down", "spots"]
@@ -213,9 +212,7 @@ def test_the_commands(hsm, here):
     assert out.startswith(f"down: score {score:+.3f}, probability") and Image.open("why.png").width
 
     def rows(*flags):
-        return list(
-            csv.DictReader(io.StringIO(hsm("locate", "model.hsm", "mosaic.png", *flags)[0]))
-        )
+        return table(hsm("locate", "model.hsm", "mosaic.png", *flags)[0])
 
     assert len(rows()) == 81 and len(rows("--window", 64, "128x64", "--stride", 64)) == 6
     kept = rows("--suppress", "--map", "map.png")

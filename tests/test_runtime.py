@@ -1,8 +1,5 @@
 """Threads, forks, interrupts and memory caps."""
 
-import subprocess
-import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,9 +11,9 @@ import hsm_rs
 from hsm_rs import HSMClassifier
 from hsm_rs._runtime import serial_blas, thread_count
 from reference import correlation, histograms
+from running import posix, script
 
 X, y = histograms(300, N=7, d=150, classes=20)
-posix = pytest.mark.skipif(sys.platform != "linux", reason="It needs fork, signals and rlimits.")
 WORK = {
     "kernel": lambda n_jobs: hsm_rs.hsm_kernel(X, R=correlation(7), n_jobs=n_jobs),
     "affinity": lambda n_jobs: hsm_rs.affinity_matrix(X, y, kernel="hi", n_jobs=n_jobs),
@@ -71,22 +68,6 @@ def test_threads_do_not_take_turns_at_blas():
     with ThreadPoolExecutor(2) as pool:
         assert [1 in counts for counts in pool.map(blas_threads, range(2))] == [True, True]
     assert threadpool_info() == before
-
-
-def script(code, names="*"):
-    prelude = "import os, signal, threading, numpy as np, hsm_rs\n"
-    prelude += f"from hsm_rs import {names}\n"
-    # A shell ignores SIGINT in the jobs that it starts in the background.
-    prelude += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    prelude += "random = np.random.default_rng(0).random\n"
-    result = subprocess.run(
-        [sys.executable, "-c", prelude + textwrap.dedent(code)],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.split()
 
 
 @posix

@@ -74,9 +74,8 @@ KINDS = ON_IMAGES | ON_FEATURES
 
 def inputs(kind):
     if kind in ON_IMAGES:
-        return np.array([255 * picture(24, 28, seed) for seed in range(6)], np.uint8), np.arange(
-            6
-        ) % 3
+        images = np.array([255 * picture(24, 28, seed) for seed in range(6)], np.uint8)
+        return images, np.arange(6) % 3
     return histograms(12, N=3, d=16)
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 import hsm_rs
-from test_cli import table
+from running import table
 
 pytestmark = pytest.mark.usefixtures("here")
 SMALL = ["--recipe", "bow", "--words", 30]

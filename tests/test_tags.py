@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from data_folders import build, make, summary
-from hsm_rs.io.datasets import (
-    read_dataset,
-)
+from hsm_rs.io.datasets import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::hsm_rs.io.datasets.LeftOutWarning")
 

@@ -50,10 +50,8 @@ def descriptors(scenes):
         return hog(image, cells_per_block=(2, 2))
 
     difference = np.abs(hsm_rs.HOG().extract(images[0])[1].ravel() - blocks(images[0])).mean()
-    ours, theirs = (
-        best(lambda: _on_all_cores(hsm_rs.HOG(), images)),
-        best(lambda: list(map(blocks, images))),
-    )
+    ours = best(lambda: _on_all_cores(hsm_rs.HOG(), images))
+    theirs = best(lambda: list(map(blocks, images)))
     yield Row(
         f"HOG, {len(images)} images",
         "scikit-image",
@@ -74,10 +72,8 @@ def words(scenes):
         "faiss": best(lambda: faiss.knn(points, centres, 1)),
     }
     same = np.mean(_core.nearest_words(JOB, points, centres, 1) == fitted.predict(points))
-    ours, name = (
-        best(lambda: _core.nearest_words(JOB, points, centres, 1)),
-        min(peers, key=peers.get),
-    )
+    ours = best(lambda: _core.nearest_words(JOB, points, centres, 1))
+    name = min(peers, key=peers.get)
     note = f"{len(points) / ours / 1e6:.1f} M descriptors/s; {same:.3%} equal to scikit-learn's"
     yield Row(f"Nearest of 1000 words, {len(points):,} x 128", name, ours, peers[name], note)
 
@@ -88,10 +84,8 @@ def words(scenes):
         "scikit-learn": best(lambda: model.fit(points)) / (iterations + 1),
         "faiss": best(lambda: other.train(points, init_centroids=start)) / iterations,
     }
-    ours, name = (
-        best(lambda: _core.kmeans(JOB, points, start.copy(), iterations, 0)),
-        min(peers, key=peers.get),
-    )
+    ours = best(lambda: _core.kmeans(JOB, points, start.copy(), iterations, 0))
+    name = min(peers, key=peers.get)
     ratio = (
         _core.kmeans(JOB, points, start.copy(), iterations + 1, 0)[1] * len(points) / model.inertia_
     )
@@ -114,9 +108,8 @@ def lasso(scenes):
         return codes
 
     def objective(codes, atoms):
-        return np.square(held - codes @ atoms).sum(dtype=float) / 2 + alpha * np.abs(codes).sum(
-            dtype=float
-        )
+        error = np.square(held - codes @ atoms).sum(dtype=float)
+        return error / 2 + alpha * np.abs(codes).sum(dtype=float)
 
     def learn():
         atoms = start.copy()
@@ -145,10 +138,8 @@ def lasso(scenes):
         f"held-out objective {ratio:.4f} of the peer's",
     )
 
-    ours, theirs = (
-        best(lambda: code(atoms)),
-        best(lambda: spams.lasso(held.T, D=atoms.T, **options)),
-    )
+    ours = best(lambda: code(atoms))
+    theirs = best(lambda: spams.lasso(held.T, D=atoms.T, **options))
     ratio = objective(code(atoms), atoms) / objective(
         spams.lasso(held.T, D=atoms.T, **options).T.toarray(), atoms
     )
@@ -168,9 +159,8 @@ def mixtures(scenes):
         100, covariance_type="diag", tol=0, init_params="random_from_data", **start
     )
     # The difference leaves out scikit-learn's set-up and its last E step.
-    theirs = -best(lambda: peer.set_params(max_iter=1).fit(points)) + best(
-        lambda: peer.set_params(max_iter=iterations + 1).fit(points)
-    )
+    setup = best(lambda: peer.set_params(max_iter=1).fit(points))
+    theirs = best(lambda: peer.set_params(max_iter=iterations + 1).fit(points)) - setup
 
     def em(count=iterations):
         return _core.fit_mixture(
@@ -197,9 +187,8 @@ def mixtures(scenes):
     encoder = hsm_rs.FisherVector(descriptor="precomputed", layout="1x1", codebook=peer).fit([])
     expected = fisher_vector(items[0][1], peer, improved=True)[100:]
     ours = encoder.transform(items[:1]).ravel()
-    cosine = (
-        np.abs(ours) @ np.abs(expected) / np.linalg.norm(expected)
-    )  # its deviations have the other sign
+    # The peer's deviations have the other sign.
+    cosine = np.abs(ours) @ np.abs(expected) / np.linalg.norm(expected)
     theirs = best(lambda: [fisher_vector(part, peer, improved=True) for _, part in items])
     yield Row(
         "Fisher vectors of them, as 12 images",

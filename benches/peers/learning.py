@@ -136,10 +136,8 @@ def exact_gram(scenes):
         assert np.allclose(
             hsm_kernel(X[:9], Y, kernel=kernel), vlfeat.all_pairs(X[:9], Y, kernel), rtol=1e-4
         )
-        ours, theirs = (
-            best(lambda k=kernel: hsm_kernel(X, Y, kernel=k)),
-            best(lambda k=kernel: vlfeat.all_pairs(X, Y, k)),
-        )
+        ours = best(lambda k=kernel: hsm_kernel(X, Y, kernel=k))
+        theirs = best(lambda k=kernel: vlfeat.all_pairs(X, Y, k))
         note = f"{403**2 * 20_011e-9 / ours / CORES:.0f} G terms/s a core"
         yield Row(
             f"Exact dense Gram, {kernel}, 403 x 403 x 20,011",
@@ -150,11 +148,9 @@ def exact_gram(scenes):
         )
 
     train, test = scenes.histograms
-    R, X, Y = (
-        learn_relationship(affinity_matrix(train, scenes.y)),
-        train[::12].toarray(),
-        test[::30].toarray(),
-    )
+    R = learn_relationship(affinity_matrix(train, scenes.y))
+    X = train[::12].toarray()
+    Y = test[::30].toarray()
     for kernel in ("chi2", "hi"):
 
         def weighted(kernel=kernel):

@@ -24,10 +24,8 @@ def dense_fit(_):
         for kind in ("like a network's", "overlapping", "far apart"):
             X, y = clouds(n + 5000, 768, 100, kind)
             (X, Z), (y, truth) = np.split(X, [n]), np.split(y, [n])
-            ours, peer = (
-                hsm_rs.HSMClassifier("linear", n_regions=1),
-                LogisticRegression(max_iter=1000),
-            )
+            ours = hsm_rs.HSMClassifier("linear", n_regions=1)
+            peer = LogisticRegression(max_iter=1000)
             seconds = [best(lambda m=m: m.fit(X, y), 3) for m in (ours, peer)]  # noqa: B023
             note = f"accuracy {ours.score(Z, truth):.1%} against {peer.score(Z, truth):.1%}; "
             note += f"the peer takes {peer.n_iter_[0]} iterations"

@@ -175,10 +175,8 @@ def _features(size, form):
         serial=True,
     )
 
-    maps, boxes = (
-        np.random.default_rng(0).random((n // 10, 16, 16, 381), np.float32),
-        (hsm_rs.Layout().boxes * 16).astype(int),
-    )
+    maps = np.random.default_rng(0).random((n // 10, 16, 16, 381), np.float32)
+    boxes = (hsm_rs.Layout().boxes * 16).astype(int)
     yield row(
         "pool_regions",
         "NumPy",
@@ -224,11 +222,9 @@ def others(scenes):
     yield Row("explain_match, 31 x 300", "", best(lambda: hsm_rs.explain_match(X[0], X[1])), None)
 
     with tempfile.TemporaryDirectory() as folder:
-        photo, saved, model = (
-            Path(folder, "photo.jpg"),
-            Path(folder, "model"),
-            HSMClassifier().fit(X, y),
-        )
+        photo = Path(folder, "photo.jpg")
+        saved = Path(folder, "model")
+        model = HSMClassifier().fit(X, y)
         Image.open(scenes.train[0]).convert("RGB").resize((6000, 4000)).save(photo)
         yield _row(
             "read_image, a Scene-15 file",
