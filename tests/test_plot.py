@@ -84,3 +84,11 @@ def test_maps():
     boxes = [[0, 0, 20, 30], [20, 0, 30, 30]]
     (ax,) = drawn(plot.class_map(picture(30, 40), boxes, [[0, 1, 0], [0, 0, 1]], "abc"))
     assert [text.get_text() for text in ax.get_legend().texts] == ["b: 50.0%", "c: 25.0%"]
+
+
+def test_changing_one_figure_changes_no_other():
+    def grey_picture():
+        return plot.evidence(picture(30, 40), np.ones((30, 40))).axes[1].images[0]
+
+    grey_picture().set_clim(0, 5)
+    assert grey_picture().get_clim() == (-0.35, 1)

@@ -32,8 +32,8 @@ from hsm_rs.plot._quality import Names
 
 #: The longer side of a picture as it is drawn, and of a map over it.
 _PICTURE, _MAP = 1024, 256
-#: Lifts black to a grey, over which colours can be read.
-_PALE = Normalize(-0.35, 1)
+#: The values shown as black and as white. Lifting black to a grey lets colours over it be read.
+_PALE = (-0.35, 1)
 _ZONES = [f"{y} {x}" for y in ("top", "middle", "bottom") for x in ("left", "centre", "right")]
 #: tab20's strong colours, then its pale ones. Rarer classes share black.
 _CLASS_COLOURS = np.r_[colormaps["tab20"](np.r_[0:20:2, 1:20:2]), [[0, 0, 0, 1]]]
@@ -49,10 +49,10 @@ def _figure_size(size: Size, panels: int, beside: float) -> tuple[float, float]:
 
 
 def _show(ax: Axes, canvas: Canvas, *, pale: bool = False) -> None:
-    """Draw the picture on axes in pixels. A pale grey one lets colours over it be read."""
+    """Draw the picture on axes in pixels, in colour or in pale grey."""
     width, height = canvas.size
     pixels = canvas.overview(_PICTURE, color=not pale)
-    ax.imshow(pixels, "gray", _PALE, extent=(0, width, height, 0))
+    ax.imshow(pixels, "gray", Normalize(*_PALE), extent=(0, width, height, 0))
     ax.set(xlabel="x (pixels)", ylabel="y (pixels)")
 
 
@@ -77,7 +77,7 @@ def _density(heat: np.ndarray, grid: tuple[int, int]) -> tuple[np.ndarray, Norma
 
 def painted(canvas: Canvas, heat: np.ndarray, size: int) -> np.ndarray:
     """Return the map of `evidence` as RGB pixels, which is far quicker than drawing axes."""
-    grey = _PALE(canvas.overview(size, color=False))
+    grey = Normalize(*_PALE)(canvas.overview(size, color=False))
     colours = _heat_colours(*_density(heat, grey.shape))
     opacity = colours[..., 3:]
     return np.asarray(opacity * colours[..., :3] + (1 - opacity) * grey[..., None])
